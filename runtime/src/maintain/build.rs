@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    model::{CqlType, SECOND, TableDef, Value},
+    model::{CqlType, TableDef, Value},
     plan::ViewState,
     schema::{BuildPass, Cluster, SyncPlan, Tracker, ViewEntry, is_empty, lifecycle, survey_cluster},
     write::Writer,
@@ -189,11 +189,6 @@ impl<'a> Build<'a> {
         let mut found = verify_kept(self.tracker, &layout, &views, Some(self.writer), self.control).await?;
         lock(&self.report).repair = found.views.pop();
         Ok(())
-    }
-
-    /// The cluster's time, in seconds since 1970.
-    pub fn cluster_seconds(&self) -> i64 {
-        (self.tracker.context().clock.now() + self.cluster.clock_offset) / SECOND
     }
 
     pub fn note_failure(&self, base: &TableDef, key: &[Value], error: &Error) {

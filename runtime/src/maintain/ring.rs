@@ -22,8 +22,8 @@ const PAGE_BYTES: usize = 1 << 20;
 const FIRST_PAGE_ROWS: u32 = 200;
 const MAX_PAGE_ROWS: u32 = 5000;
 
-/// A range should repay the round trips that sharing it out costs.
-const RANGE_ROWS: f64 = 2500.0;
+/// A range should repay the transactions that sharing it out costs, and fill a few whole pages.
+const RANGE_ROWS: f64 = 10_000.0;
 const MAX_RANGES: u32 = 256;
 
 /// The tokens in `(after, through]`.

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     error::{Error, ErrorKind, Result},
-    model::{Key, Row, StoredRow, TableDef, Timestamp},
+    model::{Key, Row, SECOND, StoredRow, TableDef, Timestamp},
     plan::{Claim, Claims, Layout, Mark, Slot, ViewId, digest},
     store::Detail,
     write::Writer,
@@ -65,7 +65,7 @@ impl Build<'_> {
         match (&row, mark.expires) {
             // Only its mark knows when a row with no cells expires, so a copy would get that wrong.
             (Some(row), Some(_)) if row[base.regular()].iter().all(Option::is_none) => true,
-            (None, Some(expires)) if expires <= self.cluster_seconds() => false,
+            (None, Some(expires)) if expires <= self.cluster.now() / SECOND => false,
             // A mark that does not describe its row has landed before the rest of its batch.
             _ => digest(base, row.as_ref()) != mark.digest,
         }

@@ -23,12 +23,6 @@ pub fn second_partition(layout: &Layout, mutation: &Mutation) -> Mutation {
     delete(&layout.claims, &Slot::filler(&mutation.partition()).key(), 0)
 }
 
-/// The size of a batch, unless it is above `limit`.
-pub fn check_size(mutations: &[Mutation], limit: usize) -> Result<usize> {
-    let size = mutations.iter().map(Mutation::size).sum();
-    if size > limit { Err(too_large(mutations, size, limit)) } else { Ok(size) }
-}
-
 /// Refuses to grow a row past what one batch can hold with all its view rows.
 ///
 /// A view with a row for each element could grow by small differences without end. The row could then
@@ -62,11 +56,12 @@ pub fn check_growth(layout: &Layout, key: &[Value], old: &Image, new: &Image, li
     };
     let before = whole(old).iter().map(Mutation::size).sum();
     let after = whole(new);
-    let size = after.iter().map(Mutation::size).sum();
-    if size > limit.max(before) { Err(too_large(&after, size, limit)) } else { Ok(()) }
+    let size: usize = after.iter().map(Mutation::size).sum();
+    if size > limit.max(before) { Err(too_large(&after, limit)) } else { Ok(()) }
 }
 
-fn too_large(mutations: &[Mutation], size: usize, limit: usize) -> Error {
+/// The error for a batch above `limit`, with each table's share of it.
+pub fn too_large(mutations: &[Mutation], limit: usize) -> Error {
     let mut shares: Vec<(String, usize)> = Vec::new();
     for mutation in mutations {
         match shares.iter_mut().find(|(table, _)| table == mutation.table.name()) {
@@ -74,5 +69,5 @@ fn too_large(mutations: &[Mutation], size: usize, limit: usize) -> Error {
             None => shares.push((mutation.table.name().into(), mutation.size())),
         }
     }
-    ErrorKind::BatchTooLarge { size, limit, shares }.into()
+    ErrorKind::BatchTooLarge { size: shares.iter().map(|(_, share)| share).sum(), limit, shares }.into()
 }

@@ -134,5 +134,6 @@ fn view_layout(base: &LiveTable, entry: &ViewEntry, schema: &LiveSchema, codes: 
 }
 
 fn missing_table(base: &str, table: &str) -> Error {
-    mismatch(base, vec![format!("table `{table}` is missing; run `sync`")])
+    let problem = format!("table `{table}` is missing, or a node has yet to learn of it; if this lasts, run `sync`");
+    mismatch(base, vec![problem])
 }

@@ -60,7 +60,7 @@ pub struct Cluster {
     /// The server's limits.
     pub limits: Limits,
     /// What to add to our clock to get the cluster's.
-    pub clock_offset: Timestamp,
+    clock_offset: Timestamp,
     /// An instant, and the cluster's time at it.
     anchor: (Instant, Timestamp),
 }

@@ -1,11 +1,12 @@
 //! Sending a batch, and saying honestly what became of it.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
 use super::{
     draft::{Draft, Ground},
+    group::Parcel,
     round::Round,
     stake::Stake,
 };
@@ -18,7 +19,7 @@ use crate::{
 
 /// A batch that the server will take.
 struct Batch {
-    mutations: Arc<[Mutation]>,
+    parcel: Parcel,
     spans_partitions: bool,
 }
 
@@ -30,14 +31,19 @@ impl Batch {
             spans_partitions = true;
         }
         let limit = if spans_partitions { ground.cluster.limits.batch_fail } else { MAX_PARTITION_BATCH };
-        ground.writer.metrics.batch_bytes.record(plan::check_size(&mutations, limit)? as f64);
-        Ok(Self { mutations: mutations.into(), spans_partitions })
+        let mut batch = Self { parcel: Parcel::new(mutations), spans_partitions };
+        if batch.parcel.size > limit {
+            return Err(plan::too_large(&batch.parcel.mutations, limit));
+        }
+        ground.writer.metrics.batch_bytes.record(batch.parcel.size as f64);
+        batch.parcel.can_share = batch.may_land_twice(ground.writer.context().settings.replay_time);
+        Ok(batch)
     }
 
     /// Whether a second copy, up to `margin` after the first, does no harm. The server starts each copy's
     /// TTL afresh, so one that came after the row had expired would bring it back.
     fn may_land_twice(&self, margin: Duration) -> bool {
-        self.mutations.iter().all(|mutation| match mutation.change {
+        self.parcel.mutations.iter().all(|mutation| match mutation.change {
             Change::Insert { ttl: ttl @ 1.., .. } if Duration::from_secs(ttl.into()) <= margin => false,
             _ => mutation.is_idempotent(),
         })
@@ -48,7 +54,7 @@ impl Batch {
         let writer = &ground.writer;
         let group = if self.spans_partitions { &writer.logged_writes } else { &writer.partition_writes };
         let began = Instant::now();
-        let mut attempt = timeout_at(deadline, group.send(self.mutations.clone(), ground.cluster.limits)).await;
+        let mut attempt = timeout_at(deadline, group.send(self.parcel.clone(), ground.cluster.limits)).await;
         let mut outcome = Outcome::NotApplied;
         let mut backoff = Backoff::default();
         loop {
@@ -71,7 +77,7 @@ impl Batch {
             if !may_repeat || !backoff.wait(last_start).await {
                 return Err(Error::from(error).with_outcome(outcome));
             }
-            let mutations: Vec<&Mutation> = self.mutations.iter().collect();
+            let mutations: Vec<&Mutation> = self.parcel.mutations.iter().collect();
             attempt = timeout_at(deadline, writer.context().store.write(&mutations, BatchLog::Logged)).await;
         }
     }

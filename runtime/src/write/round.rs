@@ -43,14 +43,27 @@ pub(super) struct Round<'a> {
     pub stakes: Vec<Stake>,
     /// When the latest of them were about to be sent, on both clocks.
     pub claimed: (Instant, Timestamp),
-    /// The highest timestamp met in each slot.
-    pub floors: BTreeMap<Slot, Timestamp>,
+    pub floors: Floors,
     pub watch: Watch,
     pub contended: bool,
     pub times_pruned: u32,
     /// Whether unique keys that a row keeps must be claimed too, as it might lose them meanwhile.
     pub guards_keys: bool,
     has_refreshed: bool,
+}
+
+/// The highest timestamp met in each slot.
+#[derive(Default)]
+pub(super) struct Floors(BTreeMap<Slot, Timestamp>);
+
+impl Floors {
+    pub fn of(&self, slot: &Slot) -> Option<Timestamp> {
+        self.0.get(slot).copied()
+    }
+
+    pub fn raise(&mut self, slot: &Slot, floor: Timestamp) {
+        self.0.entry(slot.clone()).and_modify(|known| *known = floor.max(*known)).or_insert(floor);
+    }
 }
 
 /// How an attempt ended.
@@ -74,7 +87,7 @@ impl<'a> Round<'a> {
             rank: None,
             stakes: Vec::new(),
             claimed: (Instant::now(), 0),
-            floors: BTreeMap::new(),
+            floors: Floors::default(),
             watch: targets[0].writer.watch(),
             contended: false,
             times_pruned: 0,

@@ -1,12 +1,13 @@
 //! Placing claims and withdrawing them.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use futures::future::{join_all, try_join_all};
 use tokio::time::{Instant, timeout_at};
 
 use super::{
     draft::{Draft, Ground},
+    group::Parcel,
     round::Round,
     unique::{self, UniqueKey},
 };
@@ -29,21 +30,22 @@ pub(super) struct Stake {
 }
 
 impl Stake {
-    fn is_in_slot_of(&self, other: &Self) -> bool {
-        self.slot == other.slot && Arc::ptr_eq(&self.ground.writer, &other.ground.writer)
+    /// Tells its slot from those of all other tables too.
+    fn address(&self) -> (&str, &Slot) {
+        (self.ground.layout.base.name(), &self.slot)
     }
 
     fn withdrawal(&self) -> Mutation {
         self.claim.withdraw(&self.ground.layout, &self.slot)
     }
 
-    async fn send(&self, mutations: Arc<[Mutation]>, deadline: Instant) -> Result<()> {
-        let writer = &self.ground.writer;
-        let grouped = writer.partition_writes.send(mutations.clone(), self.ground.cluster.limits);
+    async fn send(&self, mutations: impl Into<Arc<[Mutation]>>, deadline: Instant) -> Result<()> {
+        let (writer, parcel) = (&self.ground.writer, Parcel::new(mutations));
+        let grouped = writer.partition_writes.send(parcel.clone(), self.ground.cluster.limits);
         match timeout_at(deadline, grouped).await {
             Ok(Ok(())) => Ok(()),
             Ok(Err(_)) => {
-                let mutations: Vec<&Mutation> = mutations.iter().collect();
+                let mutations: Vec<&Mutation> = parcel.mutations.iter().collect();
                 Box::pin(store::retry(deadline, || writer.context().store.write(&mutations, BatchLog::Unlogged))).await
             }
             Err(_) => Err(ErrorKind::TimedOut { doing: "waiting for the cluster" }.into()),
@@ -54,24 +56,23 @@ impl Stake {
 /// Places `new` and withdraws `old`. In a slot that both have, one mutation does both, so that nobody
 /// slips in between.
 pub(super) async fn replace(old: &[Stake], new: &[Stake], deadline: Instant) -> Result<()> {
-    let placed = new.iter().map(|stake| {
-        let claim = stake.claim.place(&stake.ground.layout, &stake.slot, stake.ground.now());
-        let replaced = old.iter().filter(|old| old.is_in_slot_of(stake)).map(Stake::withdrawal);
-        (stake, [claim].into_iter().chain(replaced).collect::<Arc<[_]>>())
-    });
-    let left = old.iter().filter(|old| !new.iter().any(|stake| stake.is_in_slot_of(old)));
-    let requests: Vec<_> = placed.chain(left.map(|old| (old, [old.withdrawal()].into()))).collect();
-    try_join_all(requests.into_iter().map(|(stake, mutations)| stake.send(mutations, deadline))).await.map(drop)
+    let mut changes: BTreeMap<_, (&Stake, Vec<Mutation>)> = BTreeMap::new();
+    let placed = new.iter().map(|new| (new, new.claim.place(&new.ground.layout, &new.slot, new.ground.now())));
+    for (stake, mutation) in placed.chain(old.iter().map(|old| (old, old.withdrawal()))) {
+        changes.entry(stake.address()).or_insert((stake, Vec::new())).1.push(mutation);
+    }
+    let requests: Vec<_> = changes.into_values().map(|(stake, mutations)| stake.send(mutations, deadline)).collect();
+    try_join_all(requests).await.map(drop)
 }
 
 /// Takes another writer's entry out of the slot of `stake`.
 pub(super) async fn withdraw_other(stake: &Stake, other: &Claim, deadline: Instant) -> Result<()> {
-    stake.send([other.withdraw(&stake.ground.layout, &stake.slot)].into(), deadline).await
+    stake.send([other.withdraw(&stake.ground.layout, &stake.slot)], deadline).await
 }
 
 /// Withdraws what it can. A claim that is left costs the next writer a lease, and nothing else.
 pub(super) async fn abandon(stakes: &[Stake], deadline: Instant) {
-    let withdrawals: Vec<_> = stakes.iter().map(|stake| stake.send([stake.withdrawal()].into(), deadline)).collect();
+    let withdrawals: Vec<_> = stakes.iter().map(|stake| stake.send([stake.withdrawal()], deadline)).collect();
     join_all(withdrawals).await;
 }
 
@@ -83,7 +84,7 @@ impl Round<'_> {
         let id = (fastrand::u64(..) ^ self.process) as i64;
         let stake = |target: usize, slot: Slot, floor: Option<Timestamp>| {
             let ground = drafts[target].ground.clone();
-            let floor = floor.max(self.floors.get(&slot).copied()).unwrap_or(0);
+            let floor = floor.max(self.floors.of(&slot)).unwrap_or(0);
             let claim = Claim {
                 id,
                 timestamp: ground.now().max(floor.saturating_add(1)),
@@ -110,11 +111,11 @@ impl Round<'_> {
             stake.claim.keys = draft.new.view_keys(&draft.ground.layout, target.key());
             stakes.push(stake);
         }
+        let mut are_gained = BTreeMap::new();
         for (at, (target, draft)) in self.targets.iter().zip(drafts).enumerate() {
             for (slot, mut key) in unique::keys(draft, self.guards_keys) {
-                let is_same = |other: &Stake| other.slot == slot && Arc::ptr_eq(&other.ground.writer, &target.writer);
-                match stakes.iter().find(|other| is_same(other)).and_then(|other| other.unique.as_ref()) {
-                    Some(other) if other.is_gained || key.is_gained => return Err(key.taken(&draft.ground)),
+                match are_gained.insert((draft.ground.layout.base.name(), slot.clone()), key.is_gained) {
+                    Some(is_gained) if is_gained || key.is_gained => return Err(key.taken(&draft.ground)),
                     Some(_) => continue,
                     None if key.is_gained => Box::pin(key.look(&draft.ground, target.key(), self.deadline)).await?,
                     None => {}

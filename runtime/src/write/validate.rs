@@ -53,8 +53,7 @@ impl Round<'_> {
                     hindrance = self.judge_mark(at, draft, claims, blind).await?;
                 }
                 if let Some(floor) = floor.filter(|_| hindrance != Hindrance::None) {
-                    let known = self.floors.entry(self.stakes[at].slot.clone()).or_insert(floor);
-                    *known = floor.max(*known);
+                    self.floors.raise(&self.stakes[at].slot, floor);
                 }
                 worst = worst.max(hindrance);
             }

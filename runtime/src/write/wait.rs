@@ -33,7 +33,7 @@ impl Round<'_> {
     /// Turns our claims into places in line, and waits until no live senior is left in any of the slots.
     pub async fn give_way(&mut self) -> Result<()> {
         let places = self.stakes.iter().map(|stake| {
-            let floor = self.floors.get(&stake.slot).copied().unwrap_or(0);
+            let floor = self.floors.of(&stake.slot).unwrap_or(0);
             let claim = Claim {
                 // One entry for each process, however often it waits, so tombstones cannot pile up.
                 id: self.process as i64,
@@ -49,8 +49,7 @@ impl Round<'_> {
         self.place(places.collect()).await?;
         for (place, queued) in self.stakes.iter().zip(queued) {
             let newest = wait_in_line(place, queued, &mut self.watch, self.deadline).await?;
-            let floor = self.floors.entry(place.slot.clone()).or_default();
-            *floor = newest.max(*floor);
+            self.floors.raise(&place.slot, newest);
         }
         Ok(())
     }
