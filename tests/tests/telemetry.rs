@@ -20,10 +20,11 @@ use viewkeep::{
     Keyspace, KeyspaceBuilder, MaterializedView,
     internals::{
         Clock,
-        model::{Change, Mutation, TableDef, Timestamp},
+        model::{Change, Mutation, Timestamp},
         store::*,
     },
 };
+use viewkeep_tests::{Tap, Tapped};
 
 /// Every value in a row holds this.
 const SECRET: &str = "secret";
@@ -58,7 +59,7 @@ struct Lossy {
 }
 
 #[async_trait]
-impl Store for Lossy {
+impl Tap for Lossy {
     async fn write(&self, mutations: &[&Mutation], log: BatchLog) -> Result<(), StoreError> {
         if log == BatchLog::Logged && self.is_losing.load(Relaxed) {
             return Err(StoreError::new(Fault::Doubtful, "no answer"));
@@ -66,37 +67,13 @@ impl Store for Lossy {
         self.store.write(mutations, log).await
     }
 
-    fn keyspace(&self) -> &str {
-        self.store.keyspace()
+    fn store(&self) -> &dyn Store {
+        &self.store
     }
 
     async fn read(&self, read: &Read) -> Result<Page, StoreError> {
         tokio::time::sleep(Duration::from_millis(5)).await;
         self.store.read(read).await
-    }
-
-    async fn swap(&self, swap: &Swap) -> Result<bool, StoreError> {
-        self.store.swap(swap).await
-    }
-
-    async fn prepare(&self, table: &Arc<TableDef>) -> Result<(), StoreError> {
-        self.store.prepare(table).await
-    }
-
-    async fn schema(&self) -> Result<Option<LiveSchema>, StoreError> {
-        self.store.schema().await
-    }
-
-    async fn alter(&self, change: &SchemaChange) -> Result<(), StoreError> {
-        self.store.alter(change).await
-    }
-
-    async fn limits(&self) -> Result<Limits, StoreError> {
-        self.store.limits().await
-    }
-
-    async fn now(&self) -> Result<Timestamp, StoreError> {
-        self.store.now().await
     }
 }
 
@@ -140,7 +117,7 @@ impl Seen {
 }
 
 struct World {
-    store: Arc<Lossy>,
+    store: Arc<Tapped<Lossy>>,
     clock: Clock,
 }
 
@@ -166,7 +143,8 @@ fn watch(story: impl AsyncFnOnce(World)) -> Seen {
     tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(async {
         let began = tokio::time::Instant::now();
         let clock = Clock::new(move || START * 1_000_000 + began.elapsed().as_micros() as Timestamp);
-        let store = Arc::new(Lossy { store: MemoryStore::new("memory", clock.clone()), is_losing: false.into() });
+        let store =
+            Arc::new(Tapped(Lossy { store: MemoryStore::new("memory", clock.clone()), is_losing: false.into() }));
         story(World { store, clock }).await;
     });
     let series = recorder.snapshotter().snapshot().into_vec().into_iter().map(|(key, _, _, value)| {

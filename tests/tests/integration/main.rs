@@ -1,6 +1,7 @@
 //! viewkeep against a real Cassandra.
 mod codecs;
 mod columns;
+mod memory;
 mod native_rules;
 mod native_twin;
 mod plain;

@@ -7,6 +7,8 @@ use scylla::statement::batch::Batch;
 use viewkeep::{Keyspace, MaterializedView};
 use viewkeep_testkit::TestKeyspace;
 
+use crate::memory::peak_mb;
+
 #[derive(MaterializedView, Clone, Debug, PartialEq)]
 #[table(tickets, key(id))]
 #[view(by_desk, key(desk, id))]
@@ -150,4 +152,20 @@ async fn a_row_written_200_000_times_stays_as_fast() {
     let base = rows(&test, "tickets").await;
     assert_eq!(base.first().map(|(id, _, count)| (*id, *count)), Some((0, 200_000)));
     assert_eq!(rows(&test, "tickets_by_desk").await, base);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "takes minutes, and must have its process to itself"]
+async fn memory_is_flat_over_a_million_keys() {
+    const STEP: i32 = 100_000;
+    let (_test, tickets) = filled().await;
+    let mut peaks = Vec::new();
+    for first in (0..10).map(|step| step * STEP) {
+        let rows = futures::stream::iter((first..first + STEP).map(|id| Ticket { id, desk: id / 10, moves: 0 }));
+        assert_eq!(tickets.load(rows).await.unwrap().written, STEP as u64);
+        peaks.push(peak_mb());
+    }
+    println!("peak memory after each {STEP} keys: {peaks:?} MB");
+    // Keeping eight bytes for each key would be more.
+    assert!(peaks[9] - peaks[0] < 7);
 }

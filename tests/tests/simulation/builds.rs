@@ -5,7 +5,7 @@
 use std::{cell::Cell, collections::BTreeSet, sync::Arc};
 
 use fastrand::Rng;
-use futures::future::{join, join_all};
+use futures::future::{join, join_all, try_join3};
 use tokio::time::sleep;
 use viewkeep::{
     Keyspace, KeyspaceBuilder, MaterializedView,
@@ -19,7 +19,7 @@ use crate::{
     fate::{Fate, Mishap, Weather, ms, secs},
     link::{Link, Step},
     seeds::explore,
-    traps::{HELD, ONLY_MARK},
+    traps::{HELD, ONLY_MARK, after},
     world::{World, directed},
 };
 
@@ -107,11 +107,10 @@ fn a_late_write_that_passed_one_without_the_view_leaves_no_orphan() {
             let mut rng = world.rng();
             let [(old, first), (new, second), (_, deploy)] = [(); 3].map(|()| start(world, &mut rng));
             first.sync::<Player>().await.unwrap();
-            first.table::<Player>().await.unwrap().put(&Player { id: 0, score: 1, nick: None }).await.unwrap();
+            put(&first, 1).await.unwrap();
             let die_in_put = async |link: &Link, keyspace: &Keyspace, score, fate| {
                 link.next(Step::Commit, fate).always(Step::Commit, Fate::UNAVAILABLE);
-                let put = keyspace.table::<Player>().await.unwrap().put(&Player { id: 0, score, nick: None });
-                tokio::time::timeout(secs(4), put).await.unwrap_err();
+                tokio::time::timeout(secs(4), put(keyspace, score)).await.unwrap_err();
                 link.suffer(Some(Mishap::Crash));
             };
             die_in_put(&old, &first, 2, Fate { there: secs(10), back: secs(10), ..Fate::FINE }).await;
@@ -125,6 +124,50 @@ fn a_late_write_that_passed_one_without_the_view_leaves_no_orphan() {
             check(world).await;
         });
     }
+}
+
+/// The old release's next poll of the catalog is not due, so only the slot can tell it of the view.
+#[test]
+fn a_writer_that_has_not_heard_of_the_view_learns_of_it_from_the_last_commit() {
+    directed(async |world| {
+        let mut rng = world.rng();
+        let [(_, old), (_, new)] = [(); 2].map(|()| start(world, &mut rng));
+        old.sync::<Player>().await.unwrap();
+        put(&old, 1).await.unwrap();
+        new.sync::<RankedPlayer>().await.unwrap();
+        let players = new.table::<RankedPlayer>().await.unwrap();
+        let writes = after(ms(500), async {
+            put(&new, 2).await.unwrap();
+            put(&old, 3).await.unwrap();
+        });
+        join(players.backfill().into_future(), writes).await.0.unwrap();
+        check(world).await;
+    });
+}
+
+/// The put reads before the old release's commit lands, and claims after the build has copied that row.
+#[test]
+fn a_put_that_missed_a_commit_without_the_view_reads_again() {
+    for delay in (1000..3000).step_by(100) {
+        directed(async |world| {
+            let mut rng = world.rng();
+            let [(old_link, old), (new_link, new), (_, deploy)] = [(); 3].map(|()| start(world, &mut rng));
+            (old_link.state().skew, new_link.state().skew) = (0, 0);
+            old.sync::<Player>().await.unwrap();
+            put(&old, 1).await.unwrap();
+            deploy.sync::<RankedPlayer>().await.unwrap();
+            let players = deploy.table::<RankedPlayer>().await.unwrap();
+            old_link.next(Step::Commit, Fate { there: ms(1200), ..Fate::FINE });
+            new_link.next(Step::Claim, Fate { there: ms(delay), ..Fate::FINE });
+            let build = after(ms(100), players.backfill().into_future());
+            try_join3(put(&old, 2), build, after(ms(900), put(&new, 3))).await.unwrap();
+            check(world).await;
+        });
+    }
+}
+
+async fn put(keyspace: &Keyspace, score: i32) -> viewkeep::Result<()> {
+    keyspace.table::<Player>().await?.put(&Player { id: 0, score, nick: None }).await
 }
 
 async fn check(world: &World) {

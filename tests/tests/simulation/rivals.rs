@@ -1,6 +1,6 @@
 //! Checks of validation that others nearly always cover for, so that random runs seldom need them.
 
-use futures::future::{join, join3};
+use futures::future::{join, join_all, join3};
 use viewkeep::internals::model::{Cell, Change, Mutation, SECOND};
 
 use crate::{
@@ -121,5 +121,18 @@ fn a_put_that_lacks_columns_copies_them_to_the_views() {
         p.put(ROW, noted()).await.unwrap();
         p.run(vec![Op { row: ROW, action: Action::Put(Item::with_status("b"), None), is_narrow: true }]).await.unwrap();
         assert_eq!(p.get(ROW).await, Some(Item { status: Some("b".into()), ..noted() }));
+    });
+}
+
+#[test]
+fn a_put_passes_an_update_once_and_waits_for_its_second_attempt() {
+    directed(async |world| {
+        let (p, q) = join(world.process_for("plain"), world.process_for("plain")).await;
+        p.put(ROW, Item::with_status("a")).await.unwrap();
+        q.link.state().records = true;
+        q.link.always(Step::Validate, Fate { there: ms(100), ..Fate::FINE });
+        let puts = [50, 150].map(|delay| after(ms(delay), async { p.put(ROW, noted()).await.unwrap() }));
+        join(q.update(ROW, Edit::Advance(1)), join_all(puts)).await.0.unwrap();
+        assert_eq!(q.sent(Step::Claim).len(), 2);
     });
 }

@@ -86,3 +86,30 @@ fn a_write_is_refused_a_held_key_though_the_next_in_its_queue_gives_it_up() {
         assert!(is_refused(&held) && free.is_ok(), "{held:?} and {free:?}");
     });
 }
+
+/// The key's slot has forgotten its holder, so only the update's own claim on the key can tell of it.
+#[test]
+fn a_row_that_has_long_held_its_key_claims_it_when_it_is_about_to_expire() {
+    let long = secs(11 * 24 * 3600);
+    directed(async |world| {
+        let (p, q) = join(world.process_for("users"), world.process_for("users")).await;
+        p.act(FIRST, Action::Put(Item::with_email("x"), Some(long + secs(12)))).await.unwrap();
+        world.cluster.skip(long);
+        sleep(ms(11_500)).await;
+        p.link.next(Step::Commit, Fate { there: secs(1), ..Fate::FINE });
+        let take = after(ms(700), q.put(SECOND, Item::with_email("x")));
+        let (updated, taken) = join(p.update(FIRST, Edit::Advance(1)), take).await;
+        assert!(updated.unwrap().is_some() && is_refused(&taken), "{taken:?}");
+    });
+}
+
+#[test]
+fn a_put_that_keeps_its_key_claims_only_its_row() {
+    directed(async |world| {
+        let p = world.process_for("users").await;
+        p.put(FIRST, Item::with_email("x")).await.unwrap();
+        p.link.state().records = true;
+        p.put(FIRST, Item { rev: Some(1), ..Item::with_email("x") }).await.unwrap();
+        assert_eq!(p.sent(Step::Claim).concat().len(), 1);
+    });
+}

@@ -17,10 +17,11 @@ use viewkeep::{
     KeyspaceBuilder,
     internals::{
         Clock,
-        model::{Mutation, TableDef, Timestamp},
+        model::{Mutation, Timestamp},
         store::*,
     },
 };
+use viewkeep_tests::{Tap, Tapped};
 
 use crate::order_of;
 
@@ -40,7 +41,11 @@ fn millis(most: u64) -> Duration {
 }
 
 #[async_trait]
-impl Store for Flaky {
+impl Tap for Flaky {
+    fn store(&self) -> &dyn Store {
+        &*self.store
+    }
+
     async fn write(&self, mutations: &[&Mutation], log: BatchLog) -> Result<(), StoreError> {
         sleep(millis(10)).await;
         let now = Instant::now();
@@ -66,34 +71,6 @@ impl Store for Flaky {
         sleep(millis(10)).await;
         page
     }
-
-    fn keyspace(&self) -> &str {
-        self.store.keyspace()
-    }
-
-    async fn swap(&self, swap: &Swap) -> Result<bool, StoreError> {
-        self.store.swap(swap).await
-    }
-
-    async fn prepare(&self, table: &Arc<TableDef>) -> Result<(), StoreError> {
-        self.store.prepare(table).await
-    }
-
-    async fn schema(&self) -> Result<Option<LiveSchema>, StoreError> {
-        self.store.schema().await
-    }
-
-    async fn alter(&self, change: &SchemaChange) -> Result<(), StoreError> {
-        self.store.alter(change).await
-    }
-
-    async fn limits(&self) -> Result<Limits, StoreError> {
-        self.store.limits().await
-    }
-
-    async fn now(&self) -> Result<Timestamp, StoreError> {
-        self.store.now().await
-    }
 }
 
 /// Three processes on one store, whose storm is about to start.
@@ -105,7 +82,7 @@ async fn shops() -> Vec<Shop> {
     let mut shops = Vec::new();
     for process in 0..3 {
         let flaky = Flaky { store: store.clone(), storm: storm.clone(), outage_ends: Mutex::new(began) };
-        let keyspace = KeyspaceBuilder::with_store(Arc::new(flaky)).clock(clock.clone()).process(process);
+        let keyspace = KeyspaceBuilder::with_store(Arc::new(Tapped(flaky))).clock(clock.clone()).process(process);
         let keyspace = keyspace.timeout(Duration::from_secs(1)).lease(Duration::from_millis(300)).build();
         shops.push(Shop::open(&keyspace).await.unwrap());
     }

@@ -2,6 +2,7 @@
 
 mod builds;
 mod catalog;
+mod deploys;
 mod models;
 mod node;
 mod node_audits;

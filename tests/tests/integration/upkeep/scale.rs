@@ -13,6 +13,7 @@ use tokio::sync::Notify;
 use viewkeep::upkeep::{Stage, VerifyReport};
 
 use super::{models::*, node::Node, world::Traffic};
+use crate::memory::peak_mb;
 
 const MEMORY_LIMIT_MB: u64 = 200;
 
@@ -79,11 +80,8 @@ async fn a_large_view_is_built_checked_and_mended_in_bounded_memory() {
     assert_eq!(counts(timed("verify of an empty view", users.verify()).await), [viewed_rows, 0, 0]);
     timed("a copy row by row", copy_row_by_row(&node, insert)).await;
 
-    let status = std::fs::read_to_string("/proc/self/status").expect("the peak memory is read as Linux gives it");
-    let peak =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok());
-    eprintln!("peak memory: {} MB", peak.unwrap() / 1024);
-    assert!(peak.unwrap() / 1024 < MEMORY_LIMIT_MB);
+    eprintln!("peak memory: {} MB", peak_mb());
+    assert!(peak_mb() < MEMORY_LIMIT_MB);
 }
 
 async fn timed<F: IntoFuture>(what: &str, work: F) -> F::Output {

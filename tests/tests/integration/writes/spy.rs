@@ -6,10 +6,11 @@ use async_trait::async_trait;
 use viewkeep::{
     Consistency, KeyspaceBuilder, MaterializedView,
     internals::{
-        model::{Change, Mutation, TableDef, Timestamp},
-        store::{BatchLog, CassandraStore, Limits, LiveSchema, Page, Read, SchemaChange, Store, StoreError, Swap},
+        model::{Change, Mutation},
+        store::{BatchLog, CassandraStore, Store, StoreError},
     },
 };
+use viewkeep_tests::{Tap, Tapped};
 
 use crate::plain::Plain;
 
@@ -26,12 +27,12 @@ pub struct Request {
 }
 
 impl Spy {
-    pub fn new(plain: &Plain) -> Arc<Self> {
+    pub fn new(plain: &Plain) -> Arc<Tapped<Self>> {
         let store = CassandraStore::new(plain.test.session.clone(), &plain.test.name, Consistency::Quorum);
-        Arc::new(Self { store, sent: Mutex::default() })
+        Arc::new(Tapped(Self { store, sent: Mutex::default() }))
     }
 
-    pub async fn deploy<T: MaterializedView>(plain: &Plain) -> (Arc<Self>, T::Table) {
+    pub async fn deploy<T: MaterializedView>(plain: &Plain) -> (Arc<Tapped<Self>>, T::Table) {
         let spy = Self::new(plain);
         let keyspace = KeyspaceBuilder::with_store(spy.clone()).build();
         keyspace.sync::<T>().await.unwrap();
@@ -61,43 +62,15 @@ impl Spy {
 }
 
 #[async_trait]
-impl Store for Spy {
+impl Tap for Spy {
+    fn store(&self) -> &dyn Store {
+        &self.store
+    }
+
     async fn write(&self, mutations: &[&Mutation], log: BatchLog) -> Result<(), StoreError> {
         let request =
             Request { mutations: mutations.iter().copied().cloned().collect(), is_logged: log == BatchLog::Logged };
         self.sent.lock().unwrap().push(request);
         self.store.write(mutations, log).await
-    }
-
-    fn keyspace(&self) -> &str {
-        self.store.keyspace()
-    }
-
-    async fn read(&self, read: &Read) -> Result<Page, StoreError> {
-        self.store.read(read).await
-    }
-
-    async fn swap(&self, swap: &Swap) -> Result<bool, StoreError> {
-        self.store.swap(swap).await
-    }
-
-    async fn prepare(&self, table: &Arc<TableDef>) -> Result<(), StoreError> {
-        self.store.prepare(table).await
-    }
-
-    async fn schema(&self) -> Result<Option<LiveSchema>, StoreError> {
-        self.store.schema().await
-    }
-
-    async fn alter(&self, change: &SchemaChange) -> Result<(), StoreError> {
-        self.store.alter(change).await
-    }
-
-    async fn limits(&self) -> Result<Limits, StoreError> {
-        self.store.limits().await
-    }
-
-    async fn now(&self) -> Result<Timestamp, StoreError> {
-        self.store.now().await
     }
 }
