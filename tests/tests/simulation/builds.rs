@@ -134,11 +134,13 @@ fn a_writer_that_has_not_heard_of_the_view_learns_of_it_from_the_last_commit() {
         let [(_, old), (_, new)] = [(); 2].map(|()| start(world, &mut rng));
         old.sync::<Player>().await.unwrap();
         put(&old, 1).await.unwrap();
+        // Opening a table reads the catalog.
+        let opened = old.table::<Player>().await.unwrap();
         new.sync::<RankedPlayer>().await.unwrap();
         let players = new.table::<RankedPlayer>().await.unwrap();
         let writes = after(ms(500), async {
             put(&new, 2).await.unwrap();
-            put(&old, 3).await.unwrap();
+            opened.put(&Player { id: 0, score: 3, nick: None }).await.unwrap();
         });
         join(players.backfill().into_future(), writes).await.0.unwrap();
         check(world).await;
