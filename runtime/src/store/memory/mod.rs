@@ -28,7 +28,6 @@ const MAX_REQUEST_BYTES: usize = 16 << 20;
 pub struct MemoryStore {
     keyspace: String,
     clock: Clock,
-    limits: Limits,
     state: Mutex<State>,
 }
 
@@ -43,18 +42,12 @@ struct State {
 impl MemoryStore {
     /// An empty keyspace, on a node whose time is `clock`.
     pub fn new(keyspace: impl Into<String>, clock: Clock) -> Self {
-        Self { keyspace: keyspace.into(), clock, limits: Limits::default(), state: Mutex::default() }
-    }
-
-    /// Sets other limits than Cassandra's defaults.
-    #[must_use]
-    pub fn with_limits(self, limits: Limits) -> Self {
-        Self { limits, ..self }
+        Self { keyspace: keyspace.into(), clock, state: Mutex::default() }
     }
 
     /// A copy of the schema and the rows, on another clock.
     pub fn fork(&self, clock: Clock) -> Self {
-        Self { keyspace: self.keyspace.clone(), clock, limits: self.limits, state: Mutex::new(self.state().clone()) }
+        Self { keyspace: self.keyspace.clone(), clock, state: Mutex::new(self.state().clone()) }
     }
 
     /// Refuses a batch that the server would refuse, and changes nothing.
@@ -88,7 +81,7 @@ impl MemoryStore {
             Ok::<_, StoreError>(size + mutation.size())
         })?;
         let spans_partitions = || mutations.windows(2).any(|pair| pair[0].partition() != pair[1].partition());
-        if size > MAX_REQUEST_BYTES || size > self.limits.batch_fail && spans_partitions() {
+        if size > MAX_REQUEST_BYTES || size > Limits::default().batch_fail && spans_partitions() {
             return Err(StoreError::refused(format!("the batch is too large, at {size} bytes")));
         }
         Ok(())
@@ -182,7 +175,7 @@ impl Store for MemoryStore {
     }
 
     async fn limits(&self) -> Result<Limits, StoreError> {
-        Ok(self.limits)
+        Ok(Limits::default())
     }
 
     async fn now(&self) -> Result<Timestamp, StoreError> {

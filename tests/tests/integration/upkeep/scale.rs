@@ -8,7 +8,7 @@ use std::{
     time::Instant,
 };
 
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 use tokio::sync::Notify;
 use viewkeep::upkeep::{Stage, VerifyReport};
 
@@ -70,15 +70,11 @@ async fn a_large_view_is_built_checked_and_mended_in_bounded_memory() {
 
     assert_eq!(counts(timed("verify", users.verify()).await), [0; 3]);
     timed("bare scans", async { (scan(&node, "users", 4).await, scan(&node, "users_by_email", 4).await) }).await;
-    users.retire("by_email").await.unwrap();
-    users.drop_view("by_email").await.unwrap();
-    old.close().await;
-    new.sync::<Viewed>().await.unwrap();
-    timed("a whole build", users.backfill()).await.unwrap();
     node.run("TRUNCATE users_by_email").await;
     let (viewed_rows, _) = scan(&node, "users", 1).await;
     assert_eq!(counts(timed("verify of an empty view", users.verify()).await), [viewed_rows, 0, 0]);
-    timed("a copy row by row", copy_row_by_row(&node, insert)).await;
+    timed("rebuild", users.rebuild("by_email")).await.unwrap();
+    assert_equal(&node).await;
 
     eprintln!("peak memory: {} MB", peak_mb());
     assert!(peak_mb() < MEMORY_LIMIT_MB);
@@ -120,12 +116,4 @@ async fn scan(node: &Node, table: &str, ranges: i128) -> (u64, u64) {
         }
     }
     (count, sum)
-}
-
-async fn copy_row_by_row(node: &Node, insert: &str) {
-    let insert = node.session.prepare(insert).await.unwrap();
-    let rows = node.session.query_iter("SELECT id, email, name FROM users", ()).await.unwrap();
-    let rows =
-        rows.rows_stream::<UserRow>().unwrap().map(Result::unwrap).filter(|row| std::future::ready(row.1.is_some()));
-    rows.for_each_concurrent(256, async |row| drop(node.session.execute_unpaged(&insert, row).await.unwrap())).await;
 }
