@@ -82,11 +82,14 @@ impl Round<'_> {
         let ground = &draft.ground;
         let Some(mark) = &claims.mark else { return Ok(Hindrance::None) };
         let knows_keys = || claims.committed.as_ref().is_some_and(|claim| claim.keys.covers(&ground.layout));
-        if draft.old.standing(claims, ground.cluster_now()) != Standing::Behind
-            || mark.process == self.process
-            || (blind && knows_keys())
-        {
+        if draft.old.standing(claims, ground.cluster_now()) != Standing::Behind || (blind && knows_keys()) {
             return Ok(Hindrance::None);
+        }
+        // Our own commit has ended, so there is no lease to wait for. But if it has shown since our read, an
+        // update that changed nothing may have returned its row, and then it must stand.
+        if mark.process == self.process {
+            let is_unchanged = Box::pin(self.is_unchanged(at, draft)).await?;
+            return Ok(if is_unchanged { Hindrance::None } else { Hindrance::Outdated });
         }
         let (commit, looked) = (Watched::Commit(mark.claim), Instant::now());
         let is_new = !self.watch.has_seen(commit);

@@ -136,3 +136,20 @@ fn a_put_passes_an_update_once_and_waits_for_its_second_attempt() {
         assert_eq!(q.sent(Step::Claim).len(), 2);
     });
 }
+
+#[test]
+fn a_write_in_doubt_stands_once_an_update_has_returned_it() {
+    directed(async |world| {
+        let (p, q) = join(world.process_for("plain"), world.process_for("plain")).await;
+        p.put(ROW, Item::with_status("a")).await.unwrap();
+        p.leave_in_doubt(ROW, Action::Put(noted(), None), ONLY_MARK).await;
+        p.link.next(Step::Claim, Fate { there: ms(500), ..Fate::FINE });
+        let confirm = after(ms(100), async {
+            world.cluster.release();
+            q.update(ROW, Edit::Nothing).await.unwrap()
+        });
+        let (updated, confirmed) = join(p.update(ROW, Edit::Advance(1)), confirm).await;
+        assert_eq!(confirmed, Some(noted()));
+        assert_eq!(updated.unwrap().unwrap().note, noted().note);
+    });
+}
