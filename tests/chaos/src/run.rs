@@ -134,8 +134,16 @@ pub async fn run(cluster: &mut Cluster, subject: Subject, size: Size, limit: Dur
     let elapsed = began.elapsed();
 
     tally.say("waiting for batches and hints to be replayed");
+    // A node has been seen to keep a batch in its log for minutes on end. At its start it replays them all.
+    if let Err(error) = tables::await_replay(&*cluster.session().await?, &nodes).await {
+        tally.say(format_args!("restarting each node, as {error:#}"));
+        for node in 0..NODES {
+            cluster.kill(node);
+            cluster.restart(node).await?;
+        }
+        tables::await_replay(&*cluster.session().await?, &nodes).await?;
+    }
     let session = cluster.session().await?;
-    tables::await_replay(&session, &nodes).await?;
     let views: Vec<_> = VIEWS.into_iter().chain(has_upkeep.then_some(DEPLOYED_VIEW)).collect();
     let tables = tables::read(&session, &keyspace, &views).await?;
     let verdict = history::check(&journals, &tables.versions);

@@ -16,7 +16,7 @@ use crate::{
     upkeep,
 };
 
-const REPLAY_LIMIT: Duration = Duration::from_secs(300);
+const REPLAY_LIMIT: Duration = Duration::from_secs(180);
 
 /// A table is read in this many parts, to keep each under the server's limit on tombstones.
 const TOKEN_RANGES: i128 = 16;
