@@ -57,9 +57,10 @@ impl Build<'_> {
     fn plan_row(&self, layout: &Layout, projection: &Projection, row: &StoredRow, out: &mut Vec<Mutation>) -> bool {
         let ttl = match (row.stamp, row.ttl) {
             (_, Some(ttl)) => ttl.max(1),
-            // CQL cannot read the expiry of a row with no cells. By the table's default it is at most this.
-            (None, None) if layout.base.regular().all(|at| row.cells[at].is_none()) => layout.default_ttl,
-            _ => 0,
+            // CQL cannot read the expiry of a row with no cells, nor before 5.0 that of unfrozen ones. By the
+            // table's default it is at most this.
+            (None, None) => layout.default_ttl,
+            (Some(_), None) => 0,
         };
         let table = projection.table();
         let projected = projection.project(&row.cells);

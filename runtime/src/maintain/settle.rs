@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     error::{Error, ErrorKind, Result},
-    model::{Key, Row, SECOND, StoredRow, TableDef, Timestamp},
+    model::{Key, SECOND, StoredRow, TableDef, Timestamp},
     plan::{Claim, Claims, Layout, Mark, Slot, ViewId, digest},
     store::Detail,
     write::Writer,
@@ -27,7 +27,7 @@ impl Build<'_> {
     /// Settles the rest of a range of the claims table.
     pub(super) async fn settle(&self, shift: &mut Shift<'_>) -> Result<()> {
         let layout = self.tracker.layout();
-        let rows = LookUps::new(self.tracker.context(), Detail::Cells);
+        let rows = LookUps::new(self.tracker.context(), Detail::Stamps);
         let max_rows = self.control.max_page_rows();
         let mut batches = ring::scan(self.tracker.context(), &layout.claims, shift.rest(), Detail::Cells, max_rows);
         while let Some(batch) = batches.try_next().await? {
@@ -52,7 +52,7 @@ impl Build<'_> {
             // A write that has yet to land may have passed one that lacks the view, without reading its row.
             // It cannot delete what we would copy from that row.
             Some(_) if !claims.pending.is_empty() && !claims.committed.as_ref().is_some_and(has_view) => true,
-            Some(mark) => self.needs_rewrite(base, mark, rows.get(base, &key).await?.map(|row| row.cells)),
+            Some(mark) => self.needs_rewrite(base, mark, rows.get(base, &key).await?),
             None => false,
         };
         if is_doubtful && let Some(refusal) = rewrite(self.writer, &key, Vec::new(), None).await? {
@@ -61,13 +61,13 @@ impl Build<'_> {
         Ok(())
     }
 
-    fn needs_rewrite(&self, base: &TableDef, mark: &Mark, row: Option<Row>) -> bool {
+    fn needs_rewrite(&self, base: &TableDef, mark: &Mark, row: Option<StoredRow>) -> bool {
         match (&row, mark.expires) {
-            // Only its mark knows when a row with no cells expires, so a copy would get that wrong.
-            (Some(row), Some(_)) if row[base.regular()].iter().all(Option::is_none) => true,
+            // Only its mark knows when a row with no stamp expires, so a copy would get that wrong.
+            (Some(row), Some(_)) if row.stamp.is_none() => true,
             (None, Some(expires)) if expires <= self.cluster.now() / SECOND => false,
             // A mark that does not describe its row has landed before the rest of its batch.
-            _ => digest(base, row.as_ref()) != mark.digest,
+            _ => digest(base, row.as_ref().map(|row| &row.cells)) != mark.digest,
         }
     }
 }

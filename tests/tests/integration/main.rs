@@ -8,6 +8,7 @@ mod plain;
 mod races;
 mod reads;
 mod recipes;
+mod server;
 mod stores;
 mod upkeep;
 mod values;

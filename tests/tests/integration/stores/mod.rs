@@ -45,12 +45,6 @@ impl Twins {
             store.alter(&change).await.unwrap_or_else(|error| panic!("{}: {error}", change.to_cql("ks")));
         }
     }
-
-    /// Cassandra 4.1 has no stamps for unfrozen columns, and counts fewer bytes for a cell.
-    async fn is_cassandra_5(&self) -> bool {
-        let result = self.keyspace.session.query_unpaged("SELECT release_version FROM system.local", ()).await;
-        result.unwrap().into_rows_result().unwrap().single_row::<(String,)>().unwrap().0.starts_with("5.")
-    }
 }
 
 fn point() -> Arc<UserType> {

@@ -67,7 +67,7 @@ async fn compare(twins: &Twins, mut read: Read, unfrozen_stamps: bool, context: 
 async fn both_stores_answer_random_requests_alike() {
     let tables = [wide(), wide(), wide(), flat(), keys_only()];
     let twins = Twins::new(&[&tables[0], &tables[3], &tables[4]]).await;
-    let unfrozen_stamps = twins.is_cassandra_5().await;
+    let unfrozen_stamps = crate::server::is_cassandra_5(&twins.keyspace.session).await;
     let seed = std::env::var("VIEWKEEP_SEED").map_or(1, |seed| seed.parse().unwrap());
     let mut random = Random(Rng::with_seed(seed));
     let (mut sent, mut rows_seen, mut refusals) = (Vec::new(), 0, 0);
@@ -165,13 +165,14 @@ async fn both_stores_refuse_the_same_writes_and_keep_none_of_them() {
         Mutation { table: keys_only(), key: vec![int(0), int(0)], timestamp: 1, change: Change::Delete },
         Mutation { key: Vec::new(), ..wide_key(0, 0) },
     ];
+    let longest_part = if crate::server::is_cassandra_5(&twins.keyspace.session).await { 65_525 } else { 32_767 };
     for store in twins.both() {
         for (at, mutation) in refused.iter().enumerate() {
             let result = store.write(&[&insert(text("beside"), text("x"), 1, 0), mutation], BatchLog::Logged).await;
             assert_eq!(result.map_err(|error| error.fault), Err(Fault::Refused), "case {at}");
         }
         assert_eq!(all_pages(store, &everything(&flat())).await, Ok(Vec::new()));
-        for mutation in [insert(long(65_535), long(60_000), 1, 0), wide_key(65_525, 65_527)] {
+        for mutation in [insert(long(65_535), long(60_000), 1, 0), wide_key(longest_part, 65_527)] {
             store.write(&[&mutation], BatchLog::Logged).await.unwrap();
         }
     }

@@ -43,7 +43,7 @@ async fn a_batch_that_we_count_as_within_the_limit_is_taken() {
 async fn the_thresholds_are_met_to_the_byte() {
     let twins = Twins::new(&[&flat()]).await;
     let Limits { batch_warn, batch_fail, .. } = twins.real.limits().await.unwrap();
-    let over = if twins.is_cassandra_5().await { 1 } else { 9 };
+    let over = if crate::server::is_cassandra_5(&twins.keyspace.session).await { 1 } else { 9 };
     let first = [filler("first", 7)];
 
     for (size, expected) in [(batch_fail, Ok(())), (batch_fail + over, Err(Fault::Refused))] {

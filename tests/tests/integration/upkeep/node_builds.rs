@@ -7,6 +7,7 @@ use super::{
     node::Node,
     world::{Traffic, state},
 };
+use crate::server::is_cassandra_5;
 
 const INSERT: &str = "INSERT INTO users (id, email, name) VALUES (?, ?, ?)";
 
@@ -51,11 +52,21 @@ async fn a_build_over_an_unfrozen_set_lets_live_writes_win_and_carries_expiries(
         #[column(unfrozen)]
         tags: BTreeSet<String>,
     }
+    #[derive(MaterializedView)]
+    #[table(t, key(id))]
+    struct Unviewed {
+        id: i32,
+        #[column(unfrozen)]
+        tags: BTreeSet<String>,
+    }
     let node = Node::new().await;
     node.run("CREATE TABLE t (id int PRIMARY KEY, tags set<text>)").await;
     let rows = (0..400).map(|id| (id, vec!["all".to_owned(), format!("t{id}")], if id < 300 { 0 } else { 1000 }));
     node.run_each("INSERT INTO t (id, tags) VALUES (?, ?) USING TTL ?", rows).await;
     let keyspace = node.process();
+    keyspace.sync::<Unviewed>().await.unwrap();
+    let marked = Unviewed { id: 400, tags: ["all".into()].into() };
+    keyspace.table::<Unviewed>().await.unwrap().put(&marked).ttl(Duration::from_secs(1000)).await.unwrap();
     keyspace.sync::<Tagged>().await.unwrap();
     let tagged = keyspace.table::<Tagged>().await.unwrap();
     let mut traffic = Traffic::default();
@@ -72,12 +83,11 @@ async fn a_build_over_an_unfrozen_set_lets_live_writes_win_and_carries_expiries(
     }
     let found: Vec<_> = node.json("tag, id, tags, ttl(tags) AS life FROM t_by_tag").await.iter().map(parse).collect();
     assert_eq!(expected, found.iter().map(|row| format!("{} {} {}", row["tag"], row["id"], row["tags"])).collect());
+    // Before 5.0, only a mark tells when an unfrozen set expires.
+    let first_expiring = if is_cassandra_5(&node.session).await { 300 } else { 400 };
     for row in found {
-        let life = row["life"].as_u64();
-        assert!(
-            if row["id"].as_i64() < Some(300) { life.is_none() } else { (800..=1000).contains(&life.unwrap()) },
-            "{row}"
-        );
+        let (life, expires) = (row["life"].as_u64(), row["id"].as_i64() >= Some(first_expiring));
+        assert!(life.map_or(!expires, |life| expires && (800..=1000).contains(&life)), "{row}");
     }
 }
 
