@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     error::{Error, ErrorKind, Result},
-    model::{Key, SECOND, StoredRow, TableDef, Timestamp},
+    model::{Key, SECOND, StoredRow, Timestamp},
     plan::{Claim, Claims, Layout, Mark, Slot, ViewId, digest},
     store::Detail,
     write::Writer,
@@ -52,7 +52,7 @@ impl Build<'_> {
             // A write that has yet to land may have passed one that lacks the view, without reading its row.
             // It cannot delete what we would copy from that row.
             Some(_) if !claims.pending.is_empty() && !claims.committed.as_ref().is_some_and(has_view) => true,
-            Some(mark) => self.needs_rewrite(base, mark, rows.get(base, &key).await?),
+            Some(mark) => self.needs_rewrite(layout, mark, rows.get(base, &key).await?),
             None => false,
         };
         if is_doubtful && let Some(refusal) = rewrite(self.writer, &key, Vec::new(), None).await? {
@@ -61,13 +61,13 @@ impl Build<'_> {
         Ok(())
     }
 
-    fn needs_rewrite(&self, base: &TableDef, mark: &Mark, row: Option<StoredRow>) -> bool {
+    fn needs_rewrite(&self, layout: &Layout, mark: &Mark, row: Option<StoredRow>) -> bool {
         match (&row, mark.expires) {
-            // Only its mark knows when a row with no stamp expires, so a copy would get that wrong.
-            (Some(row), Some(_)) if row.stamp.is_none() => true,
+            // Only its mark knows when a row with no stamp expires. A copy would get the table's default.
+            (Some(row), expires) if row.stamp.is_none() && (expires.is_some() || layout.default_ttl > 0) => true,
             (None, Some(expires)) if expires <= self.cluster.now() / SECOND => false,
             // A mark that does not describe its row has landed before the rest of its batch.
-            _ => digest(base, row.as_ref().map(|row| &row.cells)) != mark.digest,
+            _ => digest(&layout.base, row.as_ref().map(|row| &row.cells)) != mark.digest,
         }
     }
 }

@@ -146,3 +146,29 @@ async fn a_native_view_is_replaced_while_it_goes_on_answering() {
     node.run("DROP MATERIALIZED VIEW native").await;
     node.assert_by_email_matches().await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_copy_of_a_row_with_no_cells_that_lives_for_ever_does_not_take_the_default_ttl() {
+    #[derive(MaterializedView)]
+    #[table(t, key(a, b))]
+    struct Pair {
+        a: i32,
+        b: i32,
+    }
+    #[derive(MaterializedView)]
+    #[table(t, key(a, b))]
+    #[view(by_b, key(b, a))]
+    struct ViewedPair {
+        a: i32,
+        b: i32,
+    }
+    let node = Node::new().await;
+    node.run("CREATE TABLE t (a int, b int, PRIMARY KEY (a, b)) WITH default_time_to_live = 2").await;
+    let keyspace = node.process();
+    keyspace.sync::<Pair>().await.unwrap();
+    keyspace.table::<Pair>().await.unwrap().put(&Pair { a: 1, b: 2 }).no_ttl().await.unwrap();
+    keyspace.sync::<ViewedPair>().await.unwrap();
+    keyspace.table::<ViewedPair>().await.unwrap().backfill().await.unwrap();
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    node.assert_matches("t", "t_by_b", "a, b", |_| true).await;
+}
