@@ -20,20 +20,31 @@ pub struct Db {
 }
 
 impl Db {
-    pub async fn create(nodes: &[String], replicas: usize) -> Result<Self> {
+    /// Runs `work` in a new keyspace, which is dropped afterwards.
+    pub async fn with_keyspace(
+        nodes: &[String],
+        replicas: usize,
+        work: impl AsyncFnOnce(&Self) -> Result<()>,
+    ) -> Result<()> {
         let keyspace = format!("viewkeep_bench_{:08x}", fastrand::u32(..));
         let db = Self { session: connect(nodes).await?, keyspace, nodes: nodes.to_vec() };
         let replication = format!("{{'class': 'SimpleStrategy', 'replication_factor': {replicas}}}");
         db.run(format!("CREATE KEYSPACE {} WITH replication = {replication}", db.keyspace)).await?;
         db.session.use_keyspace(&db.keyspace, false).await?;
-        Ok(db)
+        let result = work(&db).await;
+        result.and(db.run(format!("DROP KEYSPACE {}", db.keyspace)).await)
+    }
+
+    /// Connects to a keyspace that exists.
+    pub async fn open(nodes: &[String], keyspace: &str) -> Result<Self> {
+        let session = connect(nodes).await?;
+        session.use_keyspace(keyspace, false).await?;
+        Ok(Self { session, keyspace: keyspace.into(), nodes: nodes.to_vec() })
     }
 
     /// The same keyspace over connections of its own, as another process has.
     pub async fn reconnect(&self) -> Result<Self> {
-        let session = connect(&self.nodes).await?;
-        session.use_keyspace(&self.keyspace, false).await?;
-        Ok(Self { session, ..self.clone() })
+        Self::open(&self.nodes, &self.keyspace).await
     }
 
     pub fn nodes(&self) -> &[String] {
@@ -79,10 +90,12 @@ impl Db {
         };
         ranges.try_for_each_concurrent(8, scan).await
     }
+}
 
-    pub async fn drop_keyspace(&self) -> Result<()> {
-        self.run(format!("DROP KEYSPACE {}", self.keyspace)).await
-    }
+/// The statement that creates a native view of all the base's columns. `key` lists columns, with commas.
+pub fn native_view(view: &str, base: &str, key: &str) -> String {
+    let select = format!("SELECT * FROM {base} WHERE {} IS NOT NULL", key.replace(',', " IS NOT NULL AND"));
+    format!("CREATE MATERIALIZED VIEW IF NOT EXISTS {view} AS {select} PRIMARY KEY ({key})")
 }
 
 async fn connect(nodes: &[String]) -> Result<Arc<Session>> {

@@ -1,20 +1,23 @@
-//! Puts to an immutable table with two views, plain or shared, against one hand-written logged batch.
+//! Puts to an immutable table, against one hand-written logged batch, and against native views.
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use scylla::{statement::batch::Batch, value::CqlValue};
+use scylla::{
+    statement::{batch::Batch, prepared::PreparedStatement},
+    value::CqlValue,
+};
 use viewkeep::MaterializedView;
 
 use crate::{
     check,
-    db::Db,
+    db::{Db, native_view},
+    item::random_key,
     measure,
     report::{Results, shuffled},
 };
 
-const IN_FLIGHT: usize = 64;
 const COLUMNS: [&str; 5] = ["trace", "span", "service", "start", "name"];
 
 /// The values of `COLUMNS`.
@@ -24,8 +27,48 @@ type Cells = [i64; 5];
 type Shape = (&'static str, usize, &'static [usize]);
 
 const BASE: Shape = ("", 2, &[0, 1, 2, 3, 4]);
-const PLAIN: [Shape; 2] = [("_by_service", 4, &[2, 3, 0, 1, 4]), ("_by_name", 3, &[4, 0, 1, 2, 3])];
+const BY_NAME: Shape = ("_by_name", 3, &[4, 0, 1, 2, 3]);
+const PLAIN: [Shape; 2] = [("_by_service", 4, &[2, 3, 0, 1, 4]), BY_NAME];
 const SHARED: [Shape; 2] = [("_by_service", 2, &[2, 3, 0]), ("_names", 2, &[2, 4])];
+const BY_SERVICE: Shape = ("_by_service", 3, &[2, 0, 1, 3, 4]);
+const BY_START: Shape = ("_by_start", 3, &[3, 0, 1, 2, 4]);
+
+struct Case {
+    title: &'static str,
+    /// What its tables' names end in.
+    name: &'static str,
+    views: &'static [Shape],
+    in_flight: usize,
+    /// The row of a trace.
+    cells: fn(i64) -> Cells,
+    /// A native view has the base's key in its own, and at most one more column.
+    can_be_native: bool,
+}
+
+const PLAIN_CASE: Case = Case {
+    title: "put, 2 plain views",
+    name: "plain",
+    views: &PLAIN,
+    in_flight: 64,
+    cells: |trace| [trace, 0, fastrand::i64(0..100), trace / 10, fastrand::i64(0..200)],
+    can_be_native: false,
+};
+const SHARED_CASE: Case = Case { title: "put, 2 shared views", name: "shared", views: &SHARED, ..PLAIN_CASE };
+const EVENTS_CASE: Case = Case {
+    title: "events with views of few partitions",
+    name: "events",
+    views: &[BY_SERVICE, BY_NAME],
+    in_flight: 256,
+    cells: |trace| [trace, 0, fastrand::i64(0..8), trace / 10, fastrand::i64(100..124)],
+    can_be_native: true,
+};
+const RANDOM_CASE: Case = Case {
+    title: "random view keys",
+    name: "random",
+    views: &[BY_SERVICE, BY_START, BY_NAME],
+    cells: |trace| [trace, 0, random_key(), random_key(), random_key()],
+    ..EVENTS_CASE
+};
 
 #[async_trait]
 trait Recorder: Send + Sync {
@@ -67,26 +110,44 @@ spans! {
     SharedSpan, SharedSpanTable
 }
 
+spans! {
+    #[table(kept_events, key(trace, span), immutable)]
+    #[view(by_service, key(service, trace, span))]
+    #[view(by_name, key(name, trace, span))]
+    Event, EventTable
+}
+
+spans! {
+    #[table(kept_random, key(trace, span), immutable)]
+    #[view(by_service, key(service, trace, span))]
+    #[view(by_start, key(start, trace, span))]
+    #[view(by_name, key(name, trace, span))]
+    RandomSpan, RandomSpanTable
+}
+
 struct ByCql {
     db: Db,
     batch: Batch,
-    shapes: [Shape; 3],
+    shapes: Vec<Shape>,
 }
 
 fn names(positions: &[usize]) -> String {
     positions.iter().map(|at| COLUMNS[*at]).collect::<Vec<_>>().join(", ")
 }
 
+/// Creates a table, and gives its insert.
+async fn create_table(db: &Db, base: &str, (suffix, key, columns): Shape) -> Result<PreparedStatement> {
+    let (listed, key, markers) = (names(columns), names(&columns[..key]), vec!["?"; columns.len()].join(", "));
+    let typed = listed.replace(',', " bigint,");
+    db.run(format!("CREATE TABLE {base}{suffix} ({typed} bigint, PRIMARY KEY ({key}))")).await?;
+    db.prepare(format!("INSERT INTO {base}{suffix} ({listed}) VALUES ({markers})")).await
+}
+
 impl ByCql {
-    async fn open(db: &Db, base: &str, [first, second]: [Shape; 2]) -> Result<Self> {
-        let (mut batch, shapes) = (Batch::default(), [BASE, first, second]);
-        for (suffix, key, columns) in shapes {
-            let (listed, key, markers) = (names(columns), names(&columns[..key]), vec!["?"; columns.len()].join(", "));
-            let typed = listed.replace(',', " bigint,");
-            db.run(format!("CREATE TABLE {base}{suffix} ({typed} bigint, PRIMARY KEY ({key}))")).await?;
-            batch.append_statement(
-                db.prepare(format!("INSERT INTO {base}{suffix} ({listed}) VALUES ({markers})")).await?,
-            );
+    async fn open(db: &Db, base: &str, views: &[Shape]) -> Result<Self> {
+        let (mut batch, shapes) = (Batch::default(), [&[BASE], views].concat());
+        for shape in &shapes {
+            batch.append_statement(create_table(db, base, *shape).await?);
         }
         Ok(Self { db: db.clone(), batch, shapes })
     }
@@ -95,50 +156,82 @@ impl ByCql {
 #[async_trait]
 impl Recorder for ByCql {
     async fn record(&self, cells: Cells) -> Result<()> {
-        let values =
-            self.shapes.map(|(_, _, columns)| Vec::from_iter(columns.iter().map(|at| CqlValue::BigInt(cells[*at]))));
-        Ok(self.db.session.batch(&self.batch, &values[..]).await.map(drop)?)
+        let row = |(_, _, columns): &Shape| Vec::from_iter(columns.iter().map(|at| CqlValue::BigInt(cells[*at])));
+        Ok(self.db.session.batch(&self.batch, Vec::from_iter(self.shapes.iter().map(row))).await.map(drop)?)
+    }
+}
+
+struct Native {
+    db: Db,
+    insert: PreparedStatement,
+}
+
+impl Native {
+    async fn open(db: &Db, base: &str, views: &[Shape]) -> Result<Self> {
+        let insert = create_table(db, base, BASE).await?;
+        for (suffix, key, columns) in views {
+            db.run(native_view(&format!("{base}{suffix}"), base, &names(&columns[..*key]))).await?;
+        }
+        Ok(Self { db: db.clone(), insert })
+    }
+}
+
+#[async_trait]
+impl Recorder for Native {
+    async fn record(&self, cells: Cells) -> Result<()> {
+        Ok(self.db.session.execute_unpaged(&self.insert, &cells[..]).await.map(drop)?)
     }
 }
 
 pub async fn run(db: &Db, rounds: usize, operations: i64) -> Result<()> {
+    compare::<Event>(db, EVENTS_CASE, rounds, operations).await?;
+    compare::<RandomSpan>(db, RANDOM_CASE, rounds, operations).await?;
+    compare::<PlainSpan>(db, PLAIN_CASE, rounds, operations).await?;
+    compare::<SharedSpan>(db, SHARED_CASE, rounds, operations).await
+}
+
+async fn compare<T: MaterializedView<Table: Recorder + 'static>>(
+    db: &Db,
+    case: Case,
+    rounds: usize,
+    operations: i64,
+) -> Result<()> {
     let keyspace = db.viewkeep();
-    keyspace.sync::<PlainSpan>().await?;
-    keyspace.sync::<SharedSpan>().await?;
-    let kinds: [(&str, [Shape; 2], Arc<dyn Recorder>); 2] = [
-        ("plain", PLAIN, Arc::new(keyspace.table::<PlainSpan>().await?)),
-        ("shared", SHARED, Arc::new(keyspace.table::<SharedSpan>().await?)),
-    ];
-    for (kind, views, kept) in kinds {
-        let bases = [format!("kept_{kind}"), format!("hand_{kind}")];
-        let recorders = [kept, Arc::new(ByCql::open(db, &bases[1], views).await?)];
-        let mut results = Results::new(format!("immutable: put, 2 {kind} views"), ["viewkeep", "hand-written"]);
-        // The first round is the warm-up.
-        for round in 0..=rounds as i64 {
-            for at in shuffled(recorders.len()) {
-                let recorder = recorders[at].clone();
-                let operation = move |trace: i64| {
-                    let (recorder, service, name) = (recorder.clone(), fastrand::i64(0..100), fastrand::i64(0..200));
-                    async move { recorder.record([trace, 0, service, trace / 10, name]).await }
-                };
-                let sample = measure::each(round * operations..(round + 1) * operations, IN_FLIGHT, operation).await?;
-                if round > 0 {
-                    results.add(at, sample);
-                }
+    keyspace.sync::<T>().await?;
+    let bases = ["kept", "hand", "native"].map(|prefix| format!("{prefix}_{}", case.name));
+    let mut recorders: Vec<Arc<dyn Recorder>> =
+        vec![Arc::new(keyspace.table::<T>().await?), Arc::new(ByCql::open(db, &bases[1], case.views).await?)];
+    if case.can_be_native {
+        recorders.push(Arc::new(Native::open(db, &bases[2], case.views).await?));
+    }
+    let contenders = ["viewkeep", "hand-written", "native"].into_iter().take(recorders.len());
+    let mut results = Results::new(format!("immutable: {}", case.title), contenders);
+    // The first round is the warm-up.
+    for round in 0..=rounds as i64 {
+        for at in shuffled(recorders.len()) {
+            let recorder = recorders[at].clone();
+            let operation = move |cells| {
+                let recorder = recorder.clone();
+                async move { recorder.record(cells).await }
+            };
+            let rows = (round * operations..(round + 1) * operations).map(case.cells);
+            let sample = measure::each(rows, case.in_flight, operation).await?;
+            if round > 0 {
+                results.add(at, sample);
             }
         }
-        for (at, base) in bases.iter().enumerate() {
-            results.checked(at, wrong_keys(db, base, views).await?)?;
-        }
-        results.print();
     }
+    for (at, base) in bases[..recorders.len()].iter().enumerate() {
+        results.checked(at, wrong_keys(db, base, case.views).await?)?;
+    }
+    results.print();
     Ok(())
 }
 
 /// Only keys are compared, as the other cells of a shared row are of any one of its base rows.
-async fn wrong_keys(db: &Db, base: &str, views: [Shape; 2]) -> Result<usize> {
+async fn wrong_keys(db: &Db, base: &str, views: &[Shape]) -> Result<usize> {
     let mut wrong = 0;
-    for (suffix, key, columns) in views {
+    for &(suffix, key, columns) in views {
         let view = [(format!("{base}{suffix}"), COLUMNS[columns[0]].to_owned())];
         wrong += check::wrong_rows(db, &names(&columns[..key]), &(base.into(), "trace".into()), &view).await?;
     }

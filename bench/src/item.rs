@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use scylla::value::CqlValue;
 use uuid::Uuid;
 
-use crate::check::Table;
+use crate::{check::Table, db::native_view};
 
 /// The columns that views are keyed by.
 pub const KEYS: [&str; 5] = ["a", "b", "c", "d", "e"];
@@ -79,8 +79,11 @@ impl Tables {
     }
 
     pub fn create_native_view(&self, key: &str) -> String {
-        let select = format!("SELECT * FROM {} WHERE {key} IS NOT NULL AND id IS NOT NULL", self.base);
-        format!("CREATE MATERIALIZED VIEW IF NOT EXISTS {} AS {select} PRIMARY KEY ({key}, id)", self.view(key))
+        native_view(&self.view(key), &self.base, &format!("{key}, id"))
+    }
+
+    pub fn create_index(&self, key: &str) -> String {
+        format!("CREATE INDEX IF NOT EXISTS ON {} ({key}) USING 'sai'", self.base)
     }
 
     pub fn insert(&self, table: &str) -> String {

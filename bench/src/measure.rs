@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::{TryFutureExt, future::try_join_all};
 use hdrhistogram::Histogram;
 use rustix::time::{ClockId, clock_gettime};
@@ -36,6 +36,12 @@ impl Sample {
     pub fn rate(&self) -> f64 {
         self.done as f64 / self.took.as_secs_f64()
     }
+
+    /// For work that only prepares a measurement, and must be whole.
+    pub fn none_failed(&self) -> Result<()> {
+        ensure!(self.failed == 0, "{} operations failed", self.failed);
+        Ok(())
+    }
 }
 
 /// Times `work`, which says how many rows it did.
@@ -48,6 +54,12 @@ pub async fn whole(work: impl Future<Output = Result<u64>>) -> Result<Sample> {
 
 fn cpu_time() -> Result<Duration> {
     Ok(clock_gettime(ClockId::ProcessCPUTime).try_into()?)
+}
+
+/// Random picks among a few hot rows, for three seconds from now or until there have been `most`.
+pub fn hot_picks<T: Copy>(rows: Vec<T>, most: usize) -> impl Iterator<Item = T> {
+    let end = Instant::now() + Duration::from_secs(3);
+    std::iter::from_fn(move || fastrand::choice(&rows).copied().filter(|_| Instant::now() < end)).take(most)
 }
 
 /// Runs `operation` on each input, from `in_flight` tasks.

@@ -14,13 +14,12 @@ use viewkeep::MaterializedView;
 
 use crate::{
     check,
-    db::Db,
+    db::{Db, native_view},
     measure,
     report::{Results, shuffled},
 };
 
-const SONGS: i64 = 20;
-const PLAYLISTS: i64 = 250;
+const MOST_SONGS: i64 = 20;
 const IN_FLIGHT: usize = 16;
 const COLUMNS: [&str; 6] = ["user", "playlist", "song", "artist", "genre", "played"];
 
@@ -91,11 +90,7 @@ impl ByCql {
         for (table, key) in [(base.to_owned(), &[0, 1, 2][..])].into_iter().chain(views) {
             let primary_key = format!("PRIMARY KEY ({})", names(key, "", ", "));
             if is_native && !tables.is_empty() {
-                let present = names(key, " IS NOT NULL", " AND ");
-                db.run(format!(
-                    "CREATE MATERIALIZED VIEW {table} AS SELECT * FROM {base} WHERE {present} {primary_key}"
-                ))
-                .await?;
+                db.run(native_view(&table, base, &names(key, "", ", "))).await?;
                 continue;
             }
             db.run(format!("CREATE TABLE {table} ({typed}, {primary_key})")).await?;
@@ -118,7 +113,7 @@ impl ByCql {
 
     async fn write(&self, changes: Vec<(Option<Cells>, Option<Cells>)>) -> Result<()> {
         let (kind, per_batch) = match (self.tables.len(), changes.first()) {
-            (1, _) => (BatchType::Unlogged, SONGS as usize),
+            (1, _) => (BatchType::Unlogged, MOST_SONGS as usize),
             (_, Some((_, None))) => (BatchType::Logged, 10),
             _ => (BatchType::Logged, 7),
         };
@@ -171,12 +166,12 @@ impl Library for ByCql {
     }
 }
 
-fn playlist(user: i64) -> Vec<Cells> {
-    let song = |at| [user, 0, fastrand::i64(0..5000) * SONGS + at, fastrand::i64(0..2000), fastrand::i64(0..30), 0];
-    (0..SONGS).map(song).collect()
+fn playlist(user: i64, songs: i64) -> Vec<Cells> {
+    let song = |at| [user, 0, fastrand::i64(0..5000) * songs + at, fastrand::i64(0..2000), fastrand::i64(0..30), 0];
+    (0..songs).map(song).collect()
 }
 
-pub async fn run(db: &Db, rounds: usize) -> Result<()> {
+pub async fn run(db: &Db, rounds: usize, playlists: i64) -> Result<()> {
     let keyspace = db.viewkeep();
     keyspace.sync::<Song>().await?;
     let libraries: [(&str, Arc<dyn Library>); 3] = [
@@ -184,9 +179,22 @@ pub async fn run(db: &Db, rounds: usize) -> Result<()> {
         ("hand_songs", Arc::new(ByCql::open(db, "hand_songs", false).await?)),
         ("native_songs", Arc::new(ByCql::open(db, "native_songs", true).await?)),
     ];
+    for songs in [10, MOST_SONGS] {
+        compare(db, &libraries, rounds, playlists, songs).await?;
+    }
+    Ok(())
+}
+
+async fn compare(
+    db: &Db,
+    libraries: &[(&str, Arc<dyn Library>)],
+    rounds: usize,
+    playlists: i64,
+    songs: i64,
+) -> Result<()> {
     let names = ["viewkeep", "hand-written", "native"];
     let mut results =
-        ["add", "replay", "delete"].map(|work| Results::new(format!("playlists of {SONGS}: {work}"), names));
+        ["add", "replay", "delete"].map(|work| Results::new(format!("playlists of {songs}: {work}"), names));
     // The first round is the warm-up, as no other part has rows that share a partition.
     for round in 0..=rounds as i64 {
         for (work, results) in results.iter_mut().enumerate() {
@@ -196,13 +204,14 @@ pub async fn run(db: &Db, rounds: usize) -> Result<()> {
                     let library = library.clone();
                     async move {
                         match work {
-                            0 => library.add(user, playlist(user)).await,
+                            0 => library.add(user, playlist(user, songs)).await,
                             1 => library.replay(user, 1).await,
                             _ => library.remove(user).await,
                         }
                     }
                 };
-                let sample = measure::each(round * PLAYLISTS..(round + 1) * PLAYLISTS, IN_FLIGHT, operation).await?;
+                let first_user = (songs << 40) + round * playlists;
+                let sample = measure::each(first_user..first_user + playlists, IN_FLIGHT, operation).await?;
                 if round > 0 {
                     results.add(at, sample);
                 }

@@ -15,6 +15,11 @@ pub fn header() {
     println!("|---|---|--:|--:|--:|--:|--:|---|");
 }
 
+/// A line for a figure that is no rate.
+pub fn note(work: &str, contender: &str, text: &str) {
+    println!("| {work} | {contender} | | | | | | {text} |");
+}
+
 impl Results {
     pub fn new(work: impl Into<String>, contenders: impl IntoIterator<Item = &'static str>) -> Self {
         Self { work: work.into(), contenders: contenders.into_iter().map(|name| (name, Vec::new(), None)).collect() }
@@ -31,9 +36,14 @@ impl Results {
         Ok(())
     }
 
+    /// The median over the rounds.
+    pub fn rate(&self, contender: usize) -> f64 {
+        spread(self.contenders[contender].1.iter().map(Sample::rate)).1
+    }
+
     pub fn print(&self) {
         for (at, (name, samples, wrong)) in self.contenders.iter().enumerate() {
-            let (_, rate, _) = spread(samples.iter().map(Sample::rate));
+            let rate = self.rate(at);
             // Each ratio is of one round, so that the machine's drift between rounds cancels out.
             let (low, ratio, high) = spread(self.contenders[0].1.iter().zip(samples).map(|(a, b)| a.rate() / b.rate()));
             let ratio = if at == 0 { String::new() } else { format!("{ratio:.2} ({low:.2}–{high:.2})") };

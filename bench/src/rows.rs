@@ -1,7 +1,7 @@
 //! Writes to single rows: random ones, and a few hot ones.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -11,12 +11,13 @@ use futures::future::try_join_all;
 use uuid::Uuid;
 
 use crate::{
-    check,
     db::Db,
-    item::{Item, random_key},
+    item::Item,
     measure::{self, Sample},
     peers::{ByHand, Kind, Peer},
+    processes::Writers,
     report::{Results, shuffled},
+    work::{self, Job, Work},
 };
 
 /// The factors that the parts vary.
@@ -35,31 +36,26 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub fn main(rounds: usize, peers: &[Kind]) -> Self {
+    pub fn main(rounds: usize, rows: usize, peers: &[Kind]) -> Self {
         let peers = if peers.is_empty() { Kind::value_variants() } else { peers };
         let kinds = [&[Kind::Viewkeep], peers].concat();
-        Self { views: 3, row_bytes: 100, in_flight: 256, processes: 1, old_rows: false, rows: 4000, rounds, kinds }
+        Self { views: 3, row_bytes: 100, in_flight: 256, processes: 1, old_rows: false, rows, rounds, kinds }
     }
 
-    pub fn items(&self, ids: impl IntoIterator<Item = Uuid>) -> Vec<Item> {
-        ids.into_iter().map(|id| Item::random(id, self.views, self.row_bytes)).collect()
+    pub fn new_item(&self) -> Item {
+        Item::random(Uuid::new_v4(), self.views, self.row_bytes)
     }
 
     pub fn new_items(&self) -> Vec<Item> {
-        self.items(std::iter::repeat_with(Uuid::new_v4).take(self.rows))
+        std::iter::repeat_with(|| self.new_item()).take(self.rows).collect()
+    }
+
+    pub fn job(&self, work: Work, ids: Vec<Uuid>) -> Job {
+        Job { work, ids, views: self.views, row_bytes: self.row_bytes, in_flight: self.in_flight }
     }
 }
 
 /// In this order, each finds the rows that the one before left.
-#[derive(Clone, Copy, PartialEq)]
-enum Work {
-    Create,
-    Put,
-    Update,
-    Delete,
-    Load,
-}
-
 const WORKS: [(Work, &str); 5] = [
     (Work::Create, "create"),
     (Work::Put, "put"),
@@ -71,21 +67,19 @@ const WORKS: [(Work, &str); 5] = [
 struct Contender {
     kind: Kind,
     db: Db,
-    processes: Arc<[Arc<dyn Peer>]>,
+    peer: Arc<dyn Peer>,
+    /// They do the timed work, if there are to be several processes.
+    writers: Option<Writers>,
     ids: Vec<Uuid>,
 }
 
 impl Contender {
     async fn open_all(db: &Db, setup: &Setup) -> Result<Vec<Self>> {
-        let mut dbs = vec![db.clone()];
-        dbs.extend(try_join_all((1..setup.processes).map(|_| db.reconnect())).await?);
         let mut contenders = Vec::new();
         for &kind in &setup.kinds {
-            let mut processes = Vec::new();
-            for db in &dbs {
-                processes.push(kind.open(db, setup.views).await?);
-            }
-            let contender = Self { kind, db: db.clone(), processes: processes.into(), ids: Vec::new() };
+            let peer = kind.open(db, setup.views).await?;
+            let writers = if setup.processes > 1 { Some(Writers::start(db, kind, setup).await?) } else { None };
+            let contender = Self { kind, db: db.clone(), peer, writers, ids: Vec::new() };
             contender.empty(setup).await?;
             contenders.push(contender);
         }
@@ -98,21 +92,10 @@ impl Contender {
         if self.kind == Kind::Viewkeep {
             tables.push(format!("viewkeep_claims_{}", tables[0]));
         }
-        if !matches!(self.kind, Kind::Native | Kind::Bare) {
+        if !matches!(self.kind, Kind::Native | Kind::Indexes | Kind::Bare) {
             tables.extend(views.into_iter().map(|(view, _)| view));
         }
         try_join_all(tables.iter().map(|table| self.db.run(format!("TRUNCATE {table}")))).await.map(drop)
-    }
-
-    async fn each<I: Send + 'static, F: Future<Output = Result<()>> + Send>(
-        &self,
-        inputs: impl Iterator<Item = I> + Send + 'static,
-        setup: &Setup,
-        operation: impl Fn(Arc<dyn Peer>, I) -> F + Send + Sync + 'static,
-    ) -> Result<Sample> {
-        let processes = self.processes.clone();
-        let any = move |input| operation(processes[fastrand::usize(..processes.len())].clone(), input);
-        measure::each(inputs, setup.in_flight, any).await
     }
 
     async fn sample(&mut self, work: Work, setup: &Setup) -> Result<Sample> {
@@ -120,34 +103,18 @@ impl Contender {
             self.seed(setup).await?;
         }
         fastrand::shuffle(&mut self.ids);
-        let ids = self.ids.clone().into_iter();
-        match work {
-            Work::Create => {
-                let made = Arc::new(Mutex::new(Vec::new()));
-                let kept = made.clone();
-                let create = move |peer: Arc<dyn Peer>, item| {
-                    let kept = kept.clone();
-                    async move {
-                        peer.create(item).await.map(|id| kept.lock().unwrap_or_else(PoisonError::into_inner).push(id))
-                    }
-                };
-                let sample = self.each(setup.new_items().into_iter(), setup, create).await;
-                self.ids = made.lock().unwrap_or_else(PoisonError::into_inner).clone();
-                sample
-            }
-            Work::Put => {
-                self.each(setup.items(ids).into_iter(), setup, |peer, item| async move { peer.put(item).await }).await
-            }
-            Work::Update => self.each(ids, setup, |peer, id| async move { peer.update(id, random_key()).await }).await,
-            Work::Delete => self.each(ids, setup, |peer, id| async move { peer.delete(id).await }).await,
-            Work::Load => {
-                let items = setup.new_items();
-                measure::whole(async {
-                    self.processes[0].load(items, setup.in_flight).await.map(|()| setup.rows as u64)
-                })
-                .await
-            }
+        let ids = match work {
+            Work::Create | Work::Load => std::iter::repeat_with(Uuid::new_v4).take(setup.rows).collect(),
+            Work::Put | Work::Update | Work::Delete => self.ids.clone(),
+        };
+        let (sample, made) = match &mut self.writers {
+            Some(writers) => writers.share(setup.job(work, ids)).await?,
+            None => setup.job(work, ids).run(self.peer.clone()).await?,
+        };
+        if work == Work::Create {
+            self.ids = made;
         }
+        Ok(sample)
     }
 
     /// Writes fresh rows without viewkeep, which then finds them as it would once their claims had expired.
@@ -156,25 +123,13 @@ impl Contender {
         self.ids = items.iter().map(|item| item.id).collect();
         let peer = match self.kind {
             Kind::Viewkeep => Arc::new(ByHand::open(&self.db, &self.kind.tables(setup.views)).await?),
-            _ => self.processes[0].clone(),
+            _ => self.peer.clone(),
         };
-        try_join_all(items.chunks(items.len().div_ceil(setup.in_flight)).map(async |items| {
-            for item in items {
-                peer.create(item.clone()).await?;
-            }
-            anyhow::Ok(())
-        }))
-        .await
-        .map(drop)
+        work::create(peer, items, setup.in_flight).await?.0.none_failed()
     }
 
     async fn check(&self, at: usize, setup: &Setup, results: &mut Results) -> Result<()> {
-        if self.kind == Kind::Bare {
-            return Ok(());
-        }
-        let tables = self.kind.tables(setup.views);
-        let (base, views) = tables.for_check();
-        results.checked(at, check::wrong_rows(&self.db, &tables.columns(), &base, &views).await?)
+        self.kind.wrong_rows(&self.db, setup.views).await?.map_or(Ok(()), |wrong| results.checked(at, wrong))
     }
 }
 
@@ -226,21 +181,16 @@ pub async fn run(db: &Db, title: &str, setup: &Setup) -> Result<()> {
     Ok(())
 }
 
-/// Every task updates one of eight rows, for a fixed time.
-pub async fn hot(db: &Db, setup: &Setup) -> Result<()> {
-    const TIME: Duration = Duration::from_secs(3);
+/// Every task updates one of eight rows, for a fixed time or until there have been `most` updates.
+pub async fn hot(db: &Db, setup: &Setup, most: usize) -> Result<()> {
     let mut contenders = Contender::open_all(db, setup).await?;
     let mut results = Results::new("8 hot rows: update", setup.kinds.iter().map(|kind| kind.name()));
     for _ in 0..setup.rounds {
         for at in shuffled(contenders.len()) {
             let contender = &mut contenders[at];
             contender.sample(Work::Create, &Setup { rows: 8, ..setup.clone() }).await?;
-            let (ids, end) = (contender.ids.clone(), Instant::now() + TIME);
-            let ids = std::iter::from_fn(move || fastrand::choice(&ids).copied().filter(|_| Instant::now() < end));
-            results.add(
-                at,
-                contender.each(ids, setup, |peer, id| async move { peer.update(id, random_key()).await }).await?,
-            );
+            let ids = measure::hot_picks(contender.ids.clone(), most);
+            results.add(at, work::update(contender.peer.clone(), ids, setup.in_flight).await?);
         }
     }
     for (at, contender) in contenders.iter().enumerate() {

@@ -8,17 +8,20 @@ use uuid::Uuid;
 use viewkeep::{MaterializedView, Table};
 
 use super::Peer;
-use crate::{db::Db, item::Item};
+use crate::{
+    db::Db,
+    item::{Item, Tables},
+};
 
 trait Model: MaterializedView<Key = (Uuid,)> + From<Item> {
     fn move_to(&mut self, key: i64);
 }
 
 macro_rules! model {
-    ($name:ident, $table:ident, $($view:ident: $key:ident $at:literal),+) => {
+    ($name:ident, $table:ident, $($view:ident: $key:ident $at:literal $([$($setting:tt)+])?),+) => {
         #[derive(MaterializedView)]
         #[table($table, key(id))]
-        $(#[view($view, key($key, id))])+
+        $(#[view($view, key($key, id) $(, $($setting)+)?)])+
         pub struct $name {
             id: Uuid,
             $($key: i64,)+
@@ -43,13 +46,25 @@ macro_rules! model {
 model!(Item1, viewkeep1, by_a: a 0);
 model!(Item3, viewkeep3, by_a: a 0, by_b: b 1, by_c: c 2);
 model!(Item5, viewkeep5, by_a: a 0, by_b: b 1, by_c: c 2, by_d: d 3, by_e: e 4);
+model!(
+    FilteredItem, filtered,
+    by_a: a 0 [extended, filter(version >= 0)],
+    by_b: b 1 [extended, filter(version >= 0)],
+    by_c: c 2 [extended, filter(version >= 0)]
+);
+
+async fn table<T: Model>(db: &Db) -> Result<Arc<dyn Peer>> {
+    let keyspace = db.viewkeep();
+    keyspace.sync::<T>().await?;
+    Ok(Arc::new(Table::<T>::clone(&*keyspace.table::<T>().await?)))
+}
+
+/// A table whose three views leave out the rows with a negative version.
+pub async fn open_filtered(db: &Db) -> Result<(Arc<dyn Peer>, Tables)> {
+    Ok((table::<FilteredItem>(db).await?, Tables { base: "filtered".into(), views: 3 }))
+}
 
 pub async fn open(db: &Db, views: usize) -> Result<Arc<dyn Peer>> {
-    async fn table<T: Model>(db: &Db) -> Result<Arc<dyn Peer>> {
-        let keyspace = db.viewkeep();
-        keyspace.sync::<T>().await?;
-        Ok(Arc::new(Table::<T>::clone(&*keyspace.table::<T>().await?)))
-    }
     match views {
         1 => table::<Item1>(db).await,
         3 => table::<Item3>(db).await,

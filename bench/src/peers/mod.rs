@@ -8,13 +8,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, future::try_join_all};
 use uuid::Uuid;
 
 pub use by_hand::ByHand;
-pub use kept::Item3;
+pub use kept::{Item3, open_filtered};
 
 use crate::{
+    check,
     db::Db,
     item::{Item, Tables},
 };
@@ -35,13 +36,15 @@ pub trait Peer: Send + Sync {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
 pub enum Kind {
     #[value(skip)]
     Viewkeep,
     HandWritten,
     Lwt,
     Native,
+    /// Storage-attached indexes, and no views.
+    Indexes,
     Bare,
 }
 
@@ -52,12 +55,34 @@ impl Kind {
             Self::HandWritten => "hand-written",
             Self::Lwt => "LWT",
             Self::Native => "native",
+            Self::Indexes => "indexes",
             Self::Bare => "bare table",
         }
     }
 
     pub fn tables(self, views: usize) -> Tables {
         Tables { base: format!("{}{views}", self.name().to_lowercase().replace(['-', ' '], "_")), views }
+    }
+
+    /// The query for the rows with one value of `key`.
+    pub fn select_by(self, views: usize, key: &str) -> String {
+        let tables = self.tables(views);
+        let table = if self == Self::Indexes { tables.base.clone() } else { tables.view(key) };
+        format!("SELECT {} FROM {table} WHERE {key} = ?", tables.columns())
+    }
+
+    /// How many rows of its views or indexes differ from its base, by plain CQL. `None` if it has neither.
+    pub async fn wrong_rows(self, db: &Db, views: usize) -> Result<Option<usize>> {
+        let tables = self.tables(views);
+        let (columns, (base, views)) = (tables.columns(), tables.for_check());
+        Ok(match self {
+            Self::Bare => None,
+            Self::Indexes => {
+                let each = tables.keys().iter().map(|key| check::wrong_in_index(db, &columns, &base, key));
+                Some(try_join_all(each).await?.into_iter().sum())
+            }
+            _ => Some(check::wrong_rows(db, &columns, &base, &views).await?),
+        })
     }
 
     /// Creates its tables if they are missing.
@@ -68,6 +93,7 @@ impl Kind {
             Self::HandWritten => Arc::new(ByHand::open(db, &tables).await?),
             Self::Lwt => Arc::new(by_hand::Lwt::open(db, &tables).await?),
             Self::Native => Arc::new(server::Plain::open(db, &tables, tables.keys()).await?),
+            Self::Indexes => Arc::new(server::Plain::indexed(db, &tables).await?),
             Self::Bare => Arc::new(server::Plain::open(db, &tables, &[]).await?),
         })
     }

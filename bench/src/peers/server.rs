@@ -1,6 +1,8 @@
-//! Plain writes to one table, with native views on it or with none.
+//! Plain writes to one table, with native views on it, with indexes, or with neither.
 
-use anyhow::Result;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
 use async_trait::async_trait;
 use scylla::statement::prepared::PreparedStatement;
 use uuid::Uuid;
@@ -31,6 +33,24 @@ impl Plain {
             update: db.prepare(format!("UPDATE {base} SET a = ?, version = ? WHERE id = ?")).await?,
             delete: db.prepare(format!("DELETE FROM {base} WHERE id = ?")).await?,
         })
+    }
+
+    /// With a storage-attached index on each key.
+    pub async fn indexed(db: &Db, tables: &Tables) -> Result<Self> {
+        let plain = Self::open(db, tables, &[]).await?;
+        for key in tables.keys() {
+            db.run(tables.create_index(key)).await?;
+        }
+        // An index refuses queries until it is built, even on an empty table.
+        let built = async {
+            for key in tables.keys() {
+                while db.run(format!("SELECT id FROM {} WHERE {key} = 0 LIMIT 1", tables.base)).await.is_err() {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(60), built).await.context("the indexes answer no query")?;
+        Ok(plain)
     }
 }
 
