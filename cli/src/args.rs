@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use clap::{Args, Subcommand, value_parser};
+use clap::{Args, Subcommand, builder::TypedValueParser, value_parser};
 use viewkeep::upkeep::{Job, Mapping};
 
 #[derive(Clone, Debug, Subcommand)]
@@ -78,11 +78,11 @@ pub struct Home {
     #[command(flatten)]
     pub consent: Consent,
     /// The most rows to read in a second [default: no limit]
-    #[arg(long, value_name = "ROWS", value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "ROWS", value_parser = rate())]
     pub rate: Option<u32>,
     /// How many token ranges to read at once [default: 4]
-    #[arg(long, value_name = "RANGES", value_parser = value_parser!(u16).range(1..=256))]
-    pub parallelism: Option<u16>,
+    #[arg(long, value_name = "RANGES", value_parser = parallelism())]
+    pub parallelism: Option<usize>,
 }
 
 #[derive(Clone, Debug, Args)]
@@ -117,11 +117,8 @@ pub struct Sync {
 pub struct Verify {
     #[command(flatten)]
     pub target: Target,
-    /// Compare the named table, which the application keeps by hand, with this base
-    #[arg(long, value_name = "TABLE", requires = "name")]
-    pub base: Option<String>,
     #[command(flatten)]
-    pub mapping: PairMapping,
+    pub pair: Pair,
     /// Check only this share of the partitions, such as 1% or 0.01
     #[arg(long, value_name = "SHARE", value_parser = share)]
     pub sample: Option<f64>,
@@ -129,10 +126,13 @@ pub struct Verify {
     pub scan: Scan,
 }
 
-/// How a table that is kept by hand follows from its `--base`.
+/// The base of a table that is kept by hand, and how the table follows from it.
 #[derive(Clone, Debug, Args)]
 #[command(about = None, long_about = None)]
-pub struct PairMapping {
+pub struct Pair {
+    /// Compare the named table, which the application keeps by hand, with this base
+    #[arg(long, value_name = "TABLE", requires = "name")]
+    base: Option<String>,
     /// With --base: the table has this column of the base under another name. Repeatable
     #[arg(long, value_name = "BASE_COLUMN=COLUMN", requires = "base", value_delimiter = ',', value_parser = two_names)]
     rename: Vec<(String, String)>,
@@ -153,12 +153,15 @@ pub struct PairMapping {
     filter: Option<String>,
 }
 
-impl From<PairMapping> for Mapping {
-    fn from(PairMapping { rename, each, unique, shared, ttl, filter }: PairMapping) -> Self {
-        let mapping = rename.into_iter().fold(Self::new(), |mapping, (source, column)| mapping.rename(source, column));
+impl Pair {
+    /// `None` without `--base`.
+    pub fn base_and_mapping(self) -> Option<(String, Mapping)> {
+        let Self { base, rename, each, unique, shared, ttl, filter } = self;
+        let mapping =
+            rename.into_iter().fold(Mapping::new(), |mapping, (source, column)| mapping.rename(source, column));
         let mapping = each.into_iter().fold(mapping, |mapping, (column, collection)| mapping.each(column, collection));
         let mapping = if shared { mapping.shared() } else { mapping };
-        set(set(set(mapping, unique, Self::unique), ttl, Self::ttl), filter, Self::filter)
+        Some((base?, set(set(set(mapping, unique, Mapping::unique), ttl, Mapping::ttl), filter, Mapping::filter)))
     }
 }
 
@@ -184,7 +187,7 @@ pub struct Watch {
     #[arg(long, conflicts_with = "base")]
     pub repair: bool,
     /// The most rows to check in a second [default: 1000]
-    #[arg(long, value_name = "ROWS", value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "ROWS", value_parser = rate())]
     pub rate: Option<u32>,
     /// The least time from one pass over a view to the next [default: 1m]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
@@ -195,14 +198,11 @@ pub struct Watch {
     /// Serve no metrics
     #[arg(long, conflicts_with = "listen")]
     pub no_listen: bool,
-    /// Compare the named table, which the application keeps by hand, with this base
-    #[arg(long, value_name = "TABLE", requires = "name")]
-    pub base: Option<String>,
     #[command(flatten)]
-    pub mapping: PairMapping,
+    pub pair: Pair,
     /// How many token ranges to work on at once [default: 4]
-    #[arg(long, value_name = "RANGES", value_parser = value_parser!(u16).range(1..=256))]
-    pub parallelism: Option<u16>,
+    #[arg(long, value_name = "RANGES", value_parser = parallelism())]
+    pub parallelism: Option<usize>,
     /// How long a difference must last before it counts [default: 2s]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     pub settle_time: Option<Duration>,
@@ -240,11 +240,11 @@ pub struct Build {
 #[command(about = None, long_about = None)]
 pub struct Scan {
     /// The most rows to scan in a second [default: no limit]
-    #[arg(long, value_name = "ROWS", value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "ROWS", value_parser = rate())]
     rate: Option<u32>,
     /// How many token ranges to work on at once [default: 4]
-    #[arg(long, value_name = "RANGES", value_parser = value_parser!(u16).range(1..=256))]
-    parallelism: Option<u16>,
+    #[arg(long, value_name = "RANGES", value_parser = parallelism())]
+    parallelism: Option<usize>,
     /// How long a difference must last before it counts [default: 2s]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     settle_time: Option<Duration>,
@@ -256,7 +256,7 @@ pub struct Scan {
 impl Scan {
     pub fn apply<Report, Kind>(self, job: Job<Report, Kind>) -> Job<Report, Kind> {
         let job = set(job, self.rate, Job::rate);
-        let job = set(job, self.parallelism.map(usize::from), Job::parallelism);
+        let job = set(job, self.parallelism, Job::parallelism);
         let job = set(job, self.settle_time, Job::settle_time);
         set(job, self.examples, Job::examples)
     }
@@ -268,6 +268,14 @@ pub fn set<Builder, T>(builder: Builder, option: Option<T>, method: impl FnOnce(
         Some(value) => method(builder, value),
         None => builder,
     }
+}
+
+fn rate() -> impl TypedValueParser<Value = u32> {
+    value_parser!(u32).range(1..)
+}
+
+fn parallelism() -> impl TypedValueParser<Value = usize> {
+    value_parser!(u16).range(1..=256).map(usize::from)
 }
 
 fn two_names(text: &str) -> Result<(String, String), &'static str> {

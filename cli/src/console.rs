@@ -8,8 +8,7 @@ use std::{
 
 use serde::Serialize;
 use tokio::sync::oneshot;
-pub use viewkeep::terminal::escape;
-use viewkeep::terminal::is_unsafe;
+use viewkeep::terminal::{escape, is_unsafe};
 
 use crate::{
     args::Consent,
@@ -64,6 +63,12 @@ impl Console {
     /// Prints the library's reports, unless they are wanted as JSON.
     pub fn reports(&self, reports: impl IntoIterator<Item = impl Display>) -> Result<()> {
         reports.into_iter().try_for_each(|report| self.document(&report.to_string()))
+    }
+
+    /// Prints a report that is the whole result, as text or as JSON.
+    pub fn result(&self, report: &(impl Display + Serialize)) -> Result<()> {
+        self.reports([report])?;
+        self.json(report)
     }
 
     /// Prints the whole result, if it is wanted as JSON.

@@ -6,9 +6,12 @@ use std::{
 };
 
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressDrawTarget, ProgressStyle};
-use viewkeep::upkeep::{Job, Progress, Stage};
+use viewkeep::{
+    terminal::escape,
+    upkeep::{Job, Progress, Stage},
+};
 
-use crate::console::{Console, escape};
+use crate::console::Console;
 
 /// How often a log gets a line.
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
@@ -16,10 +19,7 @@ const LOG_INTERVAL: Duration = Duration::from_secs(10);
 const BAR_STEPS: u64 = 1000;
 
 /// Runs the job, and shows how far it has got.
-pub async fn watch<Report: Send + 'static, Kind>(
-    console: &Console,
-    job: Job<Report, Kind>,
-) -> viewkeep::Result<Report> {
+pub async fn show<Report: Send + 'static, Kind>(console: &Console, job: Job<Report, Kind>) -> viewkeep::Result<Report> {
     let target = ProgressDrawTarget::stderr();
     if !console.is_watched() || target.is_hidden() {
         return job.on_progress(logger(console.clone())).await;

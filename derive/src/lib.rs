@@ -1,6 +1,7 @@
 //! The derive macros of viewkeep. Use them through that crate.
 
 mod column;
+mod syntax;
 mod view;
 
 /// Lets a type of your own be a column.

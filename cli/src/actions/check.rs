@@ -23,17 +23,14 @@ struct Findings {
 }
 
 impl Run<'_> {
-    pub(super) async fn verify(
-        &self,
-        args::Verify { target, base, mapping, sample, scan }: args::Verify,
-    ) -> Result<Status> {
+    pub(super) async fn verify(&self, args::Verify { target, pair, sample, scan }: args::Verify) -> Result<Status> {
         let run = |job| self.job(set(job, sample, upkeep::Verify::sample), scan);
         let mut findings = Findings::default();
-        if let (Some(base), Some(table)) = (&base, &target.name) {
-            if base == table {
+        if let (Some((base, mapping)), Some(table)) = (pair.base_and_mapping(), &target.name) {
+            if base == *table {
                 return refuse(format!("`{table}` is its own `--base`; name the table that it copies"));
             }
-            self.record(run(self.keyspace.verify_pair_with(base, table, mapping.into())).await?, &mut findings)?;
+            self.record(run(self.keyspace.verify_pair_with(&base, table, mapping)).await?, &mut findings)?;
             return self.conclude(&findings, None, ViewReport::has_drift);
         }
 

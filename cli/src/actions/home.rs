@@ -1,6 +1,6 @@
 //! `home`, which shows or moves the datacenter that the keyspace is written in.
 
-use viewkeep::upkeep::{HomeMove, Job};
+use viewkeep::upkeep::Job;
 
 use super::Run;
 use crate::{
@@ -23,26 +23,20 @@ impl Run<'_> {
                      if you have stopped every writer that can still reach the old home"
                 );
                 self.console.confirm(options.consent, &warning).await?;
-                let status = self.announce_home(&self.keyspace.force_home(to).await?)?;
+                self.console.result(&self.keyspace.force_home(to).await?)?;
                 self.console
                     .lines(["run `repair` now, and again when the old home is back and Cassandra has repaired it"])?;
-                return Ok(status);
+                return Ok(Status::Ok);
             }
         };
-        let job = set(set(job, options.rate, Job::rate), options.parallelism.map(usize::from), Job::parallelism);
-        self.announce_home(&progress::watch(self.console, job).await?)
+        let job = set(set(job, options.rate, Job::rate), options.parallelism, Job::parallelism);
+        self.console.result(&progress::show(self.console, job).await?)?;
+        Ok(Status::Ok)
     }
 
     async fn show_home(&self) -> Result<Status> {
         let status = self.keyspace.home().await?;
-        self.console.reports([&status])?;
-        self.console.json(&status)?;
+        self.console.result(&status)?;
         Ok(Status::found_if(status.moving.is_some() || !status.problems.is_empty()))
-    }
-
-    fn announce_home(&self, moved: &HomeMove) -> Result<Status> {
-        self.console.reports([moved])?;
-        self.console.json(moved)?;
-        Ok(Status::Ok)
     }
 }

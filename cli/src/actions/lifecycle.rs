@@ -43,11 +43,12 @@ impl Run<'_> {
         let mut states = Vec::new();
         for view in views {
             upkeep.adopt(declared_name(view)).await?;
-            let (state, next) = match state(view) {
-                Some(ViewState::Ready) => ("ready", ""),
-                Some(ViewState::Retired) => ("retired", "; `rebuild` and `drop` may now empty its table"),
-                Some(ViewState::Building) => ("building", "; `backfill` may now finish it"),
-                _ => ("adopted", "; run `repair` once only viewkeep writes to it and to its base"),
+            let state = state(view).filter(|state| *state != ViewState::Declared).unwrap_or(ViewState::Adopted);
+            let next = match state {
+                ViewState::Ready => "",
+                ViewState::Retired => "; `rebuild` and `drop` may now empty its table",
+                ViewState::Building => "; `backfill` may now finish it",
+                _ => "; run `repair` once only viewkeep writes to it and to its base",
             };
             self.console.lines([format!("{}: {state}{next}", view.name)])?;
             states.push(json!({ "name": view.name, "state": state }));

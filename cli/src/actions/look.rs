@@ -1,7 +1,10 @@
 //! `status`, `describe`, `diagram` and `import`, which change nothing.
 
 use serde_json::json;
-use viewkeep::{Inventory, upkeep::ViewState};
+use viewkeep::{
+    Inventory,
+    upkeep::{TableStatus, ViewState},
+};
 
 use super::Run;
 use crate::{
@@ -26,15 +29,8 @@ impl Run<'_> {
         if status.tables.is_empty() && status.native_views.is_empty() {
             self.console.lines([format!("{} has no views", self.subject(name.as_deref()))])?;
         }
-        self.console.reports([&status])?;
-        let problems: Vec<_> = status.tables.iter().flat_map(|table| &table.problems).chain(&status.problems).collect();
-        let views = || status.tables.iter().flat_map(|table| &table.views);
-        self.console.json(&status)?;
-        let is_pending = views().any(|view| !matches!(view.state, ViewState::Ready | ViewState::Retired));
-        let is_unfilled =
-            status.tables.iter().flat_map(|table| &table.copies).any(|copy| copy.state != ViewState::Ready);
-        let is_stuck = status.tables.iter().flat_map(|table| &table.owed).any(|owed| owed.problem.is_some());
-        Ok(Status::found_if(is_pending || is_unfilled || is_stuck || !problems.is_empty()))
+        self.console.result(&status)?;
+        Ok(Status::found_if(!status.problems.is_empty() || status.tables.iter().any(needs_attention)))
     }
 
     pub(super) async fn describe(&self, Target { name }: Target) -> Result<Status> {
@@ -68,4 +64,11 @@ impl Run<'_> {
             name => self.inventory(name.as_deref()).await,
         }
     }
+}
+
+fn needs_attention(table: &TableStatus) -> bool {
+    let is_pending = table.views.iter().any(|view| !matches!(view.state, ViewState::Ready | ViewState::Retired));
+    let is_unfilled = table.copies.iter().any(|copy| copy.state != ViewState::Ready);
+    let is_stuck = table.owed.iter().any(|owed| owed.problem.is_some());
+    is_pending || is_unfilled || is_stuck || !table.problems.is_empty()
 }

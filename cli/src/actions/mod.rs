@@ -102,7 +102,7 @@ impl Run<'_> {
     }
 
     async fn job<Report: Send + 'static, Kind>(&self, job: Job<Report, Kind>, scan: Scan) -> Result<Report> {
-        Ok(progress::watch(self.console, scan.apply(job)).await?)
+        Ok(progress::show(self.console, scan.apply(job)).await?)
     }
 
     fn skip(&self, name: &str, reason: String) -> Skipped {

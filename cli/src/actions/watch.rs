@@ -16,8 +16,8 @@ impl Run<'_> {
     pub(super) async fn watch(&self, options: args::Watch) -> Result<Status> {
         let server = if options.no_listen { None } else { Some(MetricsServer::bind(options.listen).await?) };
         let mut watch = set(self.keyspace.watch(), options.target.name.as_deref(), Watch::only);
-        if let (Some(base), Some(table)) = (options.base, &options.target.name) {
-            watch = watch.hand_kept(base, table, options.mapping.into());
+        if let (Some((base, mapping)), Some(table)) = (options.pair.base_and_mapping(), &options.target.name) {
+            watch = watch.hand_kept(base, table, mapping);
         } else {
             let name = options.target.name.as_deref();
             let inventory =
@@ -31,7 +31,7 @@ impl Run<'_> {
         }
         let watch = if options.repair { watch.repair() } else { watch };
         let watch = set(set(watch, options.rate, Watch::rate), options.interval, Watch::interval);
-        let watch = set(watch, options.parallelism.map(usize::from), Watch::parallelism);
+        let watch = set(watch, options.parallelism, Watch::parallelism);
         let watch = set(set(watch, options.settle_time, Watch::settle_time), options.examples, Watch::examples);
         let console = self.console.clone();
         // With nowhere to print, the metrics still tell.

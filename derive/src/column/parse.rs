@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use heck::{ToKebabCase, ToLowerCamelCase, ToShoutyKebabCase, ToShoutySnakeCase, ToSnakeCase};
 use quote::ToTokens;
 use syn::{
-    Attribute, Data, DataEnum, DeriveInput, Error, Fields, Ident, LitStr, Member, Path, Result, Type, ext::IdentExt,
-    parse_quote,
+    Attribute, Data, DataEnum, DeriveInput, Error, Fields, Ident, LitStr, Member, Path, Result, Type, parse_quote,
 };
+
+use crate::syntax::{CratePath, alternatives, bare, folded};
 
 pub struct Input {
     /// The path to `viewkeep`.
@@ -109,7 +110,7 @@ impl Parser {
             let parsed = attr.parse_nested_meta(|meta| {
                 let word = meta.path.to_token_stream().to_string();
                 if !allowed.contains(&word.as_str()) {
-                    let allowed = listed(allowed.iter().copied());
+                    let allowed = alternatives(allowed);
                     return Err(meta.error(format!("`{word}` is not an option here; expected {allowed}")));
                 }
                 if !seen.insert(word.clone()) {
@@ -118,11 +119,7 @@ impl Parser {
                 match word.as_str() {
                     "name" => options.name = Some(meta.value()?.parse()?),
                     "rename_all" => options.rename_all = Some(case(&meta.value()?.parse()?)?),
-                    "crate" => {
-                        let path = meta.value()?;
-                        options.krate =
-                            Some(if path.peek(LitStr) { path.parse::<LitStr>()?.parse()? } else { path.parse()? });
-                    }
+                    "crate" => options.krate = Some(meta.value()?.parse::<CratePath>()?.0),
                     "own_driver_traits" => options.own_driver_traits = true,
                     "json" => options.json = true,
                     _ => options.skip = true,
@@ -150,7 +147,7 @@ impl Parser {
                 );
             }
             let given = self.options(&variant.attrs, &["name"]).name.map(|name| name.value());
-            let name = given.unwrap_or_else(|| case.unwrap_or(str::to_owned)(&ident.unraw().to_string()));
+            let name = given.unwrap_or_else(|| case.unwrap_or(str::to_owned)(&bare(&ident)));
             if !names.insert(name.clone()) {
                 self.refuse(&ident, format!("two variants are stored as `{name}`; give one another `name = \"..\"`"));
             }
@@ -180,7 +177,7 @@ impl Parser {
                 self.refuse(member, format!("two fields are stored as `{name}`; give one another `name = \"..\"`"));
             }
         }
-        let name = self.name(name).unwrap_or_else(|| input.ident.unraw().to_string().to_snake_case());
+        let name = self.name(name).unwrap_or_else(|| bare(&input.ident).to_snake_case());
         Shape::User { name, fields, skipped }
     }
 
@@ -191,8 +188,8 @@ impl Parser {
             let Options { name, json, skip, .. } = self.options(&field.attrs, allowed);
             let ty = field.ty.clone();
             if !skip {
-                let folded = || field.ident.iter().map(|ident| ident.unraw().to_string().to_lowercase()).collect();
-                stored.push(Field { member, ty, name: self.name(name).unwrap_or_else(folded), json });
+                let usual = || field.ident.iter().map(folded).collect();
+                stored.push(Field { member, ty, name: self.name(name).unwrap_or_else(usual), json });
                 continue;
             }
             if json || name.is_some() {
@@ -214,10 +211,6 @@ impl Parser {
 
 fn case(name: &LitStr) -> Result<Case> {
     let known = CASES.into_iter().find(|(known, _)| *known == name.value());
-    let unknown = || Error::new_spanned(name, format!("expected {}", listed(CASES.iter().map(|(name, _)| *name))));
+    let unknown = || Error::new_spanned(name, format!("expected {}", alternatives(CASES.map(|(name, _)| name))));
     known.map(|(_, case)| case).ok_or_else(unknown)
-}
-
-fn listed<'a>(words: impl Iterator<Item = &'a str>) -> String {
-    words.map(|word| format!("`{word}`")).collect::<Vec<_>>().join(" or ")
 }

@@ -279,6 +279,12 @@ impl Mention {
     }
 }
 
+/// The columns as a partition key is written: `a`, or `(a, b)`.
+pub fn as_partition_key(columns: &[Mention]) -> String {
+    let names: Vec<_> = columns.iter().map(|mention| mention.column.shown()).collect();
+    if names.len() == 1 { names.concat() } else { format!("({})", names.join(", ")) }
+}
+
 impl Key {
     pub fn mentions(&self) -> impl Iterator<Item = &Mention> {
         self.partition.iter().chain(self.clustering.iter().map(|(mention, _)| mention))
@@ -295,6 +301,11 @@ impl Key {
 }
 
 impl View {
+    /// Whether no mistake hid any of its settings or of its key's columns.
+    pub fn is_whole_with_key(&self) -> bool {
+        self.is_whole && self.key.is_whole
+    }
+
     /// The columns of its key that no two base rows share, if it is unique.
     pub fn unique_prefix(&self) -> Option<Vec<&Mention>> {
         let Kind::Unique { length, .. } = self.kind else { return None };
@@ -359,6 +370,15 @@ impl View {
 
     pub fn summed(&self) -> impl Iterator<Item = &Mention> {
         self.figures.iter().filter_map(|figure| figure.source.as_ref())
+    }
+}
+
+impl Condition {
+    pub fn literals(&self) -> &[Literal] {
+        match self {
+            Self::Compare(_, literal) | Self::Contains(literal) => std::slice::from_ref(literal),
+            Self::In(literals) => literals,
+        }
     }
 }
 

@@ -1,7 +1,9 @@
 //! The names of generated items, and the names that they must keep clear of.
 
 use proc_macro2::{Span, TokenStream, TokenTree};
-use syn::{Ident, ext::IdentExt};
+use syn::Ident;
+
+pub use crate::syntax::{bare, folded};
 
 /// What a handle can already do, itself or through `Table`.
 const HANDLE_METHODS: &str = "adopt backfill create delete drop_view get get_many get_with_ttl insert load name \
@@ -37,16 +39,6 @@ pub fn restriction_method(column: &Ident) -> Ident {
     let name = bare(column);
     let prefix = if is_among(QUERY_METHODS, &name) || is_among(STANDARD_METHODS, &name) { "where_" } else { "" };
     generated(&format!("{prefix}{name}"), column.span())
-}
-
-/// An identifier without its `r#`.
-pub fn bare(ident: &Ident) -> String {
-    ident.unraw().to_string()
-}
-
-/// A bare name as CQL reads it.
-pub fn folded(ident: &Ident) -> String {
-    bare(ident).to_lowercase()
 }
 
 pub fn camel_case(ident: &Ident) -> String {

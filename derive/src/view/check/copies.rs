@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::columns::repeated;
 use crate::view::{
     mistakes::Mistakes,
-    model::{Column, CopiedColumn, Key, Kind, Mention, Table, View},
+    model::{Column, CopiedColumn, Key, Kind, Mention, Table, View, as_partition_key},
     names::bare,
 };
 
@@ -55,7 +55,7 @@ pub fn unique_needs_no_copy(table: &Table, view: &View, mistakes: &mut Mistakes)
 pub fn children_can_be_listed(table: &Table, copy: &CopiedColumn, mistakes: &mut Mistakes) {
     let is_unusable = |by: &Mention| table.is_copy(&by.column) || by.column.is_static.is_some();
     let is_told_otherwise = table.is_immutable || copy.by.iter().any(is_unusable) || !repeated(&copy.by).is_empty();
-    let is_whole = table.views.iter().all(|view| view.is_whole && view.key.is_whole);
+    let is_whole = table.views.iter().all(View::is_whole_with_key);
     if is_told_otherwise || !(is_whole && table.key.is_whole && copy.is_whole) {
         return;
     }
@@ -63,7 +63,7 @@ pub fn children_can_be_listed(table: &Table, copy: &CopiedColumn, mistakes: &mut
         return;
     }
     let by: Vec<_> = copy.by.iter().map(|by| by.column.shown()).collect();
-    let partition = if by.len() == 1 { by.concat() } else { format!("({})", by.join(", ")) };
+    let partition = as_partition_key(&copy.by);
     let rest = table.key.mentions().filter(|part| !is_by(copy, &part.column));
     let rest: String = rest.map(|part| format!(", {}", part.column.shown())).collect();
     let added = copy.by.iter().filter(|by| !table.key.holds(&by.column)).count();

@@ -26,7 +26,7 @@ pub fn plain_key_holds_base_key(table: &Table, view: &View, mistakes: &mut Mista
 pub fn unique_is_a_prefix(view: &View, mistakes: &mut Mistakes) {
     let Kind::Unique { word, named: Some(named), length } = &view.kind else { return };
     let is_prefix = named.len() == *length && view.key.mentions().zip(named).all(|(part, name)| part.is(&name.column));
-    if !is_prefix && view.is_whole && view.key.is_whole {
+    if !is_prefix && view.is_whole_with_key() {
         let rule = "`unique(..)` lists the first columns of the view's key, in order, with all of its partition key";
         mistakes.add(word, format!("{rule}; write `{}`, or change the key", spelt(view.key.mentions().take(*length))));
     }

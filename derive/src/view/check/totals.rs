@@ -38,7 +38,7 @@ pub fn figures_have_names_of_their_own(total: &View, mistakes: &mut Mistakes) {
 
 /// A row is a member of a group once, so its elements matter only where the total names them.
 pub fn each_is_used(total: &View, mistakes: &mut Mistakes) {
-    for each in total.each.iter().filter(|_| total.is_whole && total.key.is_whole) {
+    for each in total.each.iter().filter(|_| total.is_whole_with_key()) {
         if !total.mentions().any(|mention| each.columns().any(|column| mention.is(column))) {
             let (element, remedy) = (each.element.shown(), "name it in `key(..)`, `sum(..)` or `filter(..)`");
             mistakes.add(&each.element.ident, format!("`{element}` is never used; {remedy}"));

@@ -43,7 +43,7 @@ pub fn renames_are_of_stored_columns(view: &View, mistakes: &mut Mistakes) {
         mistakes.add(at, format!("`{}` is renamed twice; keep one", column.shown()));
     }
     for Mention { at, column } in sources().filter(|source| !view.stores(&source.column)) {
-        if view.is_whole && view.key.is_whole {
+        if view.is_whole_with_key() {
             let places = if view.is_total() { "`key(..)`" } else { "`key(..)` or `select(..)`" };
             let (view, name) = (bare(&view.ident), column.shown());
             mistakes.add(at, format!("`{view}` has no column `{name}` to rename; add it to {places}"));

@@ -81,7 +81,7 @@ pub fn select_names_each_once(view: &View, mistakes: &mut Mistakes) {
 
 /// The rows of a collection's elements need keys that differ. An element may get there through a later `each`.
 pub fn each_reaches_the_key(view: &View, mistakes: &mut Mistakes) {
-    for each in view.each.iter().filter(|_| view.is_whole && view.key.is_whole) {
+    for each in view.each.iter().filter(|_| view.is_whole_with_key()) {
         let is_spread = |column| view.each.iter().any(|later| later.source.is(column));
         if !each.columns().any(|column| view.key.holds(column) || is_spread(column)) {
             let (element, source) = (each.element.shown(), each.source.column.shown());
@@ -93,7 +93,7 @@ pub fn each_reaches_the_key(view: &View, mistakes: &mut Mistakes) {
 
 /// A computed column is stored only where the view names it.
 pub fn computed_are_used(view: &View, mistakes: &mut Mistakes) {
-    for computed in view.computed.iter().filter(|_| view.is_whole && view.key.is_whole) {
+    for computed in view.computed.iter().filter(|_| view.is_whole_with_key()) {
         let name = computed.column.shown();
         if !view.mentions().any(|mention| mention.column.shown() == name) {
             let stored = if view.is_total() { "sum" } else { "select" };

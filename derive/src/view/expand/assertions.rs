@@ -168,13 +168,11 @@ impl Assertions<'_> {
 
     /// A misspelt variant would give a view that is silently empty.
     fn variants_exist(&mut self, Test { subject: Mention { column, .. }, condition }: &Test) {
-        let literals = match condition {
-            Condition::Compare("Eq" | "Ne", literal) | Condition::Contains(literal) => std::slice::from_ref(literal),
-            Condition::In(literals) => &literals[..],
-            Condition::Compare(..) => return,
-        };
+        if let Condition::Compare("Lt" | "Le" | "Gt" | "Ge", _) = condition {
+            return;
+        }
         let (name, variants) = (column.shown(), column.item(self.table, "VARIANTS"));
-        for Literal { value, span } in literals {
+        for Literal { value, span } in condition.literals() {
             let Constant::Text(text) = value else { continue };
             let support = self.table.support(*span);
             let message = format!("no variant of `{name}` is stored as {text:?}; check its spelling and its case");
@@ -190,17 +188,15 @@ impl Assertions<'_> {
         }
         let name = column.shown();
         let kind = column.item(self.table, "KIND");
-        let (kind, what, literals) = match condition {
-            Condition::Compare(_, literal) => (kind, format!("`{name}`"), std::slice::from_ref(literal)),
-            Condition::In(literals) => (kind, format!("`{name}`"), &literals[..]),
-            Condition::Contains(literal) => {
+        let (kind, what) = match condition {
+            Condition::Compare(..) | Condition::In(_) => (kind, format!("`{name}`")),
+            Condition::Contains(_) => {
                 let message = format!("`{name}` is no list, set or map; use `==`, or `filter = function`");
                 self.refuse(at.span(), quote!(!#kind.has_elements()), message);
-                let element = column.item(self.table, "ELEMENT_KIND");
-                (element, format!("an element of `{name}`"), std::slice::from_ref(literal))
+                (column.item(self.table, "ELEMENT_KIND"), format!("an element of `{name}`"))
             }
         };
-        for Literal { value, span } in literals {
+        for Literal { value, span } in condition.literals() {
             let (test, family) = match value {
                 Constant::Text(_) => ("takes_text", "a string"),
                 Constant::Number(number) if number.contains(['.', 'e', 'E']) => ("takes_float", "a fraction"),

@@ -6,7 +6,7 @@ use syn::Ident;
 
 use crate::view::{
     mistakes::listed,
-    model::{Column, Key, Kind, Order, Table, View},
+    model::{Column, Key, Kind, Name, Order, Table, View, as_partition_key},
     names::{bare, restriction_method},
 };
 
@@ -40,17 +40,17 @@ fn key(key: &Key) -> String {
         Order::Asc => format!(", {}", mention.column.shown()),
         Order::Desc => format!(", {} desc", mention.column.shown()),
     });
-    format!("({}{})", partition(key), clustering.collect::<String>())
+    format!("({}{})", as_partition_key(&key.partition), clustering.collect::<String>())
 }
 
-fn partition(key: &Key) -> String {
-    let names: Vec<_> = key.partition.iter().map(|mention| mention.column.shown()).collect();
-    if names.len() == 1 { names.concat() } else { format!("({})", names.join(", ")) }
+/// The table and the key of the view, or else of the base.
+fn queried<'a>(table: &'a Table, view: Option<&'a View>) -> (&'a Name, &'a Key) {
+    view.map_or((&table.name, &table.key), |view| (&view.table, &view.key))
 }
 
 pub fn one_partition(table: &Table, view: Option<&View>) -> String {
-    let (name, key) = view.map_or((&table.name, &table.key), |view| (&view.table, &view.key));
-    let (name, partition) = (&name.exact, partition(key));
+    let (name, key) = queried(table, view);
+    let (name, partition) = (&name.exact, as_partition_key(&key.partition));
     let mut doc = if let Some(prefix) = view.and_then(View::unique_prefix) {
         let prefix = listed(prefix.iter().map(|mention| mention.column.shown()));
         format!("The row of the unique view `{name}` with this {prefix}, if there is one.")
@@ -94,14 +94,14 @@ pub fn one_partition(table: &Table, view: Option<&View>) -> String {
 
 pub fn several_partitions(view: Option<&View>, one: &Ident) -> String {
     if let Some(view) = view.filter(|view| view.lookup_key().is_some()) {
-        let (name, partition) = (&view.table.exact, partition(&view.key));
+        let (name, partition) = (&view.table.exact, as_partition_key(&view.key.partition));
         return format!("The rows of `{name}` whose `{partition}` is among `keys`, merged in clustering order.");
     }
     format!("The rows that `{}` finds for each of `keys`, merged in clustering order.", bare(one))
 }
 
 pub fn query(table: &Table, view: Option<&View>, method: &Ident) -> String {
-    let (name, key) = view.map_or((&table.name, &table.key), |view| (&view.table, &view.key));
+    let (name, key) = queried(table, view);
     let methods = listed(key.clustering.iter().map(|(mention, _)| restriction_method(&mention.column.ident)));
     format!(
         "A query of `{}`, from `{}::{method}`. It dereferences to one with `all`, `first`, `count`, `page` and \

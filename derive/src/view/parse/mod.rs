@@ -14,15 +14,13 @@ mod view;
 use std::rc::Rc;
 
 use quote::ToTokens;
-use syn::{
-    Attribute, Data, DeriveInput, Field, Fields, Ident, LitStr, Path,
-    parse::{Parse, ParseStream},
-};
+use syn::{Attribute, Data, DeriveInput, Field, Fields, Ident};
 
 use super::{
     mistakes::Mistakes,
     model::{Column, Key, Name, Table},
 };
+use crate::syntax::CratePath;
 use scope::Scope;
 use settings::{Grammar, Settings};
 
@@ -90,15 +88,6 @@ pub fn table(input: &DeriveInput, mistakes: &mut Mistakes) -> Option<Table> {
     let attrs = named(&input.attrs, "view").chain(named(&input.attrs, "total"));
     table.views = attrs.filter_map(|attr| view::view(attr, &table, mistakes)).collect();
     Some(table)
-}
-
-/// A path, bare or in quotes as serde has it.
-struct CratePath(Path);
-
-impl Parse for CratePath {
-    fn parse(input: ParseStream) -> syn::Result<Self> {
-        if input.peek(LitStr) { input.parse::<LitStr>()?.parse() } else { input.parse() }.map(Self)
-    }
 }
 
 fn named<'a>(attrs: &'a [Attribute], name: &'a str) -> impl Iterator<Item = &'a Attribute> {

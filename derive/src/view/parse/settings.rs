@@ -8,9 +8,12 @@ use syn::{
     parse::{Parse, ParseStream, Parser},
 };
 
-use crate::view::{
-    mistakes::{Mistakes, closest, listed},
-    names::is_unusable,
+use crate::{
+    syntax::alternatives,
+    view::{
+        mistakes::{Mistakes, closest, listed},
+        names::is_unusable,
+    },
 };
 
 /// What an attribute takes: each setting as a user writes it, such as `key(..)` or `name = ".."`.
@@ -29,10 +32,10 @@ enum Shape {
     List,
 }
 
-pub struct Setting {
+struct Setting {
     form: &'static str,
-    pub word: Ident,
-    pub tokens: TokenStream,
+    word: Ident,
+    tokens: TokenStream,
 }
 
 pub struct Settings {
@@ -95,8 +98,7 @@ impl Settings {
         let candidates = || forms.iter().filter(|form| word_of(form) == meant);
         let Some(form) = candidates().find(|form| Some(shape_of(form)) == shape) else {
             if meant == typed {
-                let forms: Vec<_> = candidates().map(|form| format!("`{form}`")).collect();
-                mistakes.add(tokens, format!("write this as {}", forms.join(" or ")));
+                mistakes.add(tokens, format!("write this as {}", alternatives(candidates())));
             }
             return None;
         };
