@@ -30,7 +30,7 @@
 //! ```
 //!
 //! Every write to these tables must go through viewkeep. A failed one says whether it may still land: see
-//! [`Outcome`]. The manual is in the repository's `docs` folder.
+//! [`Outcome`]. The manual is in the repository's `docs` folder; start with `tutorial.md`.
 //!
 //! The features `chrono-04`, `bigdecimal-04` (both on by default), `time-03` and `num-bigint-04` make those
 //! crates' types columns.

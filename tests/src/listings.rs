@@ -27,5 +27,11 @@ mod datacenters {}
 #[doc = include_str!("../../docs/watch.md")]
 mod watch {}
 
+#[doc = include_str!("../../docs/errors.md")]
+mod errors {}
+
+#[doc = include_str!("../../docs/testing.md")]
+mod testing {}
+
 #[doc = include_str!("../../README.md")]
 mod readme {}

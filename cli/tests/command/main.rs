@@ -14,5 +14,6 @@ mod secured;
 mod support;
 mod terminal;
 mod timings;
+mod tutorial;
 mod usage;
 mod watch;

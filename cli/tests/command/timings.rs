@@ -1,4 +1,4 @@
-//! The figures in `docs/command.md`.
+//! The figures in `docs/performance.md`.
 
 use std::time::Instant;
 

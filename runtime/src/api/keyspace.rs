@@ -54,7 +54,7 @@ impl Keyspace {
         builder.build()
     }
 
-    /// Its name.
+    /// The name of the keyspace on the server.
     pub fn name(&self) -> &str {
         self.context.store.keyspace()
     }
@@ -199,7 +199,7 @@ impl KeyspaceBuilder {
 
     /// How long an operation may take, up to a day. The default is 15 s.
     ///
-    /// A batch that is sent just in time gets up to one lease more, so that it is not left in doubt.
+    /// A write may take up to two leases more, to send its batch or withdraw its claim, so that it is not left in doubt.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.settings.timeout = timeout.min(DAY);
         self
@@ -217,7 +217,7 @@ impl KeyspaceBuilder {
 
     /// How long the cluster may take to replay a batch. The default is 60 s, and 180 s on ScyllaDB.
     ///
-    /// `verify` counts a row that was written within this time as unsettled, not as drift.
+    /// If a write within this time could explain a difference, `verify` waits this long before it calls that drift.
     pub fn replay_time(mut self, replay_time: Duration) -> Self {
         self.settings.replay_time = Some(replay_time);
         self

@@ -106,6 +106,30 @@ pub enum TryUpdateError<E> {
 
 impl<E: From<Error>> TryUpdateError<E> {
     /// Either cause as the closure's own error type, for use with `?`.
+    ///
+    /// ```
+    /// use viewkeep::{MaterializedView, TryUpdateError};
+    ///
+    /// #[derive(MaterializedView)]
+    /// #[table(seats, key(flight))]
+    /// struct Seats { flight: String, free: i32 }
+    ///
+    /// #[derive(Debug, thiserror::Error)]
+    /// enum BookingError {
+    ///     #[error("sold out")]
+    ///     SoldOut,
+    ///     #[error(transparent)]
+    ///     Database(#[from] viewkeep::Error),
+    /// }
+    ///
+    /// async fn book(seats: &SeatsTable, flight: &str) -> Result<Option<Seats>, BookingError> {
+    ///     let take_one = |seats: &mut Seats| {
+    ///         seats.free -= 1;
+    ///         if seats.free < 0 { Err(BookingError::SoldOut) } else { Ok(()) }
+    ///     };
+    ///     seats.try_update(flight, take_one).await.map_err(TryUpdateError::flatten)
+    /// }
+    /// ```
     pub fn flatten(self) -> E {
         match self {
             Self::Aborted(error) => error,
