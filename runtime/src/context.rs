@@ -2,12 +2,15 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::stream::BoxStream;
 use tokio::time::Instant;
 
 use crate::{
     clock::Clock,
+    error::Result,
+    model::{StoredRow, Timestamp},
     settings::Settings,
-    store::{HiddenColumns, Store, group::RoutineRequests},
+    store::{self, HiddenColumns, Read, Store, group::RoutineRequests},
 };
 
 /// The store, the clock and the settings of one `Keyspace`, which counts as one process.
@@ -32,6 +35,16 @@ impl Context {
     /// When an operation that starts now must end.
     pub fn deadline(&self) -> Instant {
         Instant::now() + self.settings.timeout
+    }
+
+    /// The pages of a read that may take any time, as each request has a deadline of its own.
+    pub fn pages(&self, read: Read) -> BoxStream<'_, Result<Vec<StoredRow>>> {
+        store::pages_from(read, move |read| async move { store::retry(self.deadline(), || self.store.read(&read)).await })
+    }
+
+    /// The time on a node's clock.
+    pub async fn cluster_time(&self) -> Result<Timestamp> {
+        store::retry(self.deadline(), || self.store.now()).await
     }
 
     /// How long a batch may take to be replayed.

@@ -9,7 +9,7 @@ use super::Keyspace;
 use crate::{
     context::Context,
     error::{ErrorKind, Result},
-    follow_up::FollowUps,
+    follow_up::{self, FollowUps},
     inventory::{Inventory, Scope},
     upkeep::{self, HandKept, Mapping, WatchEvent, WatchSettings, WatchedKeyspace},
 };
@@ -145,7 +145,9 @@ impl WatchedKeyspace for Keyspace {
     }
 
     async fn open(&self, base: &str) -> Result<Arc<FollowUps>> {
-        Ok(Keyspace::open(self, base).await?.follow_ups)
+        let follow_ups = Keyspace::open(self, base).await?.follow_ups;
+        follow_up::watch_for_dead_writers(&follow_ups);
+        Ok(follow_ups)
     }
 
     async fn finish_follow_ups(&self) -> Result<()> {

@@ -10,9 +10,15 @@ use super::{
 use crate::{
     context::Context,
     error::{ErrorKind, Result},
-    model::Timestamp,
+    model::{SECOND, Timestamp},
     protocol::JournalPosition,
 };
+
+/// The write time for a part of a journal that is written at `now` on the cluster's clock. It is well in the past, so
+/// that a delete at the present time also wins over what is still on its way, and not so far that a guardrail minds.
+pub fn journal_write_time(now: Timestamp) -> Timestamp {
+    now - 600 * SECOND
+}
 
 /// What is known of a journal without reading it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,24 +84,25 @@ impl<'a> Journals<'a> {
     }
 
     /// Lists a journal as live for [`WRITER_TTL`]. `number` counts these calls, from 1. The entry itself never lapses.
-    pub async fn renew(&self, id: u64, entry: &JournalEntry, number: Timestamp) -> Result<()> {
+    pub async fn renew(&self, id: u64, entry: &JournalEntry, number: i64, now: Timestamp) -> Result<()> {
+        let written = journal_write_time(now) + number;
         let alive = (&*format!("{id:016x}/alive"), Some(encode(&Alive {})), WRITER_TTL.as_secs() as u32);
         if number == 1 {
             // A journal that showed before its sign of life would be taken for a dead writer's, and deleted.
-            self.section.put_all([alive.clone()], 0).await?;
+            self.section.put_all([alive.clone()], written - 1).await?;
         }
-        self.section.put_all([(&*format!("{id:016x}"), Some(encode(entry)), 0), alive], number).await
+        self.section.put_all([(&*format!("{id:016x}"), Some(encode(entry)), 0), alive], written).await
     }
 
     /// Lists a journal that is complete, and is anyone's to finish.
-    pub async fn list_unowned(&self, id: u64, entry: &JournalEntry) -> Result<()> {
-        self.section.put(&format!("{id:016x}"), Some(encode(entry)), 1, 0).await
+    pub async fn list_unowned(&self, id: u64, entry: &JournalEntry, now: Timestamp) -> Result<()> {
+        self.section.put(&format!("{id:016x}"), Some(encode(entry)), journal_write_time(now), 0).await
     }
 
     /// Takes a journal off the list, above any renewal that is still on its way.
-    pub async fn remove(&self, id: u64) -> Result<()> {
+    pub async fn remove(&self, id: u64, now: Timestamp) -> Result<()> {
         let names = [format!("{id:016x}"), format!("{id:016x}/alive")];
-        self.section.put_all(names.each_ref().map(|name| (&**name, None, 0)), 1 << 62).await
+        self.section.put_all(names.each_ref().map(|name| (&**name, None, 0)), now).await
     }
 
     /// The lock that keeps two processes from finishing one journal. No promise rests on it.

@@ -7,7 +7,7 @@ use std::{ops::Bound, sync::Arc};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::{
-    sync::Semaphore,
+    sync::{OnceCell, Semaphore},
     time::{Instant, sleep},
 };
 
@@ -19,7 +19,7 @@ use crate::{
         Purpose,
         follow_ups::{base_lists_children, view_lists_children},
     },
-    store::{self, Detail, Read, Rows, Slice},
+    store::{Detail, Read, Rows, Slice},
     write::{Intent, TableIo, Write, Writer, journal::Origin},
 };
 
@@ -29,14 +29,14 @@ const PAGE: u32 = 500;
 /// How many children of one table are being updated at once, for all their parents together.
 pub const CHILDREN_AT_ONCE: usize = 64;
 
-/// The first copy in a child's row that is not what its parent holds now.
-pub async fn stale_copy<'a>(io: &TableIo, layout: &'a Layout, row: &Row) -> Result<Option<&'a CopyLayout>> {
+/// Whether any copy in a child's row is not what its parent holds now.
+pub async fn has_stale_copy(io: &TableIo, layout: &Layout, row: &Row) -> Result<bool> {
     for copy in &layout.copies {
         if io.read_source(copy, copy.parent_key(row), io.context().deadline()).await? != row[copy.column] {
-            return Ok(Some(copy));
+            return Ok(true);
         }
     }
-    Ok(None)
+    Ok(false)
 }
 
 /// Gives a row's copies what their parents hold. That write is journalled, and so checks itself in turn.
@@ -76,17 +76,17 @@ async fn update_listed(
     listing: &Listing,
 ) -> Result<()> {
     let (io, context) = (child.io(), child.context());
-    let source = io.read_source(copy, Some(parent.clone()), context.deadline()).await?;
+    let source = OnceCell::new();
     let base = Arc::new(layout.base.with_values_of(|at| at == copy.column));
     let update = |key: Key| async {
         let _turn = pace.acquire().await;
+        let source = source.get_or_try_init(|| io.read_source(copy, Some(parent.clone()), context.deadline())).await?;
         match io.read_cells(&base, key.clone(), context.deadline()).await? {
-            Some(row) if row[copy.column] != source => copy_from_parents(child, key).await,
+            Some(row) if row[copy.column] != *source => copy_from_parents(child, key).await,
             _ => Ok(()),
         }
     };
-    let fetch = |read| async move { store::retry(context.deadline(), || context.store.read(&read)).await };
-    let mut pages = store::pages_from(listing.read(), fetch);
+    let mut pages = context.pages(listing.read());
     let mut failure = None;
     while let Some(page) = pages.try_next().await? {
         let began = Instant::now();
@@ -94,10 +94,7 @@ async fn update_listed(
         let mut updates = stream::iter(keys).map(update).buffer_unordered(CHILDREN_AT_ONCE).boxed();
         while let Some(result) = updates.next().await {
             match result {
-                Err(error) if matches!(error.kind(), ErrorKind::Closed | ErrorKind::MissingCode { .. }) => {
-                    return Err(error);
-                }
-                Err(error) if matches!(error.kind(), ErrorKind::Unavailable(_)) => return Err(error),
+                Err(error) if concerns_all(error.kind()) => return Err(error),
                 // One child that cannot be written does not keep the others stale.
                 result => failure = failure.or(result.err()),
             }
@@ -108,6 +105,10 @@ async fn update_listed(
         }
     }
     failure.map_or(Ok(()), Err)
+}
+
+fn concerns_all(error: &ErrorKind) -> bool {
+    matches!(error, ErrorKind::Closed | ErrorKind::MissingCode { .. } | ErrorKind::Unavailable(_))
 }
 
 /// The run of rows, in the child or in one of its views, that are one parent's children.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::{
-    catalog::Journals, context::Context, error::Result, model::SECOND, plan::claims_table, store, write::journal::pages,
+    catalog::Journals, context::Context, error::Result, model::SECOND, plan::claims_table, write::journal::pages,
 };
 
 /// The follow-ups that one journal has yet to finish.
@@ -18,7 +18,8 @@ pub struct OwedWork {
     pub entries: u64,
     /// The age of the oldest.
     pub oldest_seconds: u64,
-    /// Why the last process that tried could not finish them, if one has.
+    /// Why the last process that tried could not finish them, if one has. A journal that cannot be read says so
+    /// here, and counts no entries.
     pub problem: Option<String>,
 }
 
@@ -26,15 +27,19 @@ pub struct OwedWork {
 pub async fn owed_work(context: &Context, base: &str) -> Result<Vec<OwedWork>> {
     let (claims, mut all) = (claims_table(base).into(), Vec::new());
     for journal in Journals::of(context, base).read_all().await? {
-        let entries = pages::read(context, &claims, &journal).await?;
-        let Some(oldest) = entries.iter().map(|owed| owed.since).min() else { continue };
-        let now = store::retry(context.deadline(), || context.store.now()).await?;
+        let (entries, problem) = match pages::read(context, &claims, &journal).await {
+            Ok(entries) if entries.is_empty() => continue,
+            Ok(entries) => (entries, journal.entry.problem),
+            Err(error) => (Vec::new(), Some(format!("its journal cannot be read: {}", error.kind()))),
+        };
+        let now = context.cluster_time().await?;
+        let oldest = entries.iter().map(|owed| owed.since).min().unwrap_or(now);
         all.push(OwedWork {
             program: journal.entry.program,
             is_live: journal.is_live,
             entries: entries.len() as u64,
             oldest_seconds: (now.saturating_sub(oldest).max(0) / SECOND) as u64,
-            problem: journal.entry.problem,
+            problem,
         });
     }
     Ok(all)

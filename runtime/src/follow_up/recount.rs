@@ -79,8 +79,7 @@ pub fn group_pages<'a>(
 ) -> BoxStream<'a, Result<Vec<StoredRow>>> {
     let (prefix, lower, upper) = (head[..1].to_vec(), Bound::Unbounded, Bound::Unbounded);
     let slice = Slice { prefix, lower, upper, reversed: false, page_size: PAGE };
-    let fetch = move |read| async move { store::retry(context.deadline(), || context.store.read(&read)).await };
-    store::pages_from(Read::new(tables.ledger_figures.clone(), Rows::Slice(slice), detail), fetch)
+    context.pages(Read::new(tables.ledger_figures.clone(), Rows::Slice(slice), detail))
 }
 
 /// Gives a group's head the sum of its members. It does not publish that.

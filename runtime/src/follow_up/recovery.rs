@@ -60,9 +60,15 @@ pub async fn finish_all(follow_ups: &Arc<FollowUps>) -> Result<()> {
     let (mut horizon, mut pause) = (None, Duration::from_millis(5));
     while cache.snapshot().definition.has_journals() {
         follow_ups.writer.io().journal.flush().await?;
-        let (mut unowned, mut times) = (Vec::new(), Vec::new());
+        let (mut unowned, mut times, mut unread) = (Vec::new(), Vec::new(), Ok(()));
         for journal in Journals::of(context, cache.table()).read_all().await? {
-            times.extend(pages::read(context, &layout.claims, &journal).await?.iter().map(|owed| owed.since));
+            match pages::read(context, &layout.claims, &journal).await {
+                Ok(entries) => {
+                    let all = || entries.iter().map(|owed| owed.since);
+                    times.extend(all().min().into_iter().chain(all().max()));
+                }
+                Err(error) => unread = Err(error),
+            }
             unowned.extend((!journal.is_live && !journal.is_locked).then_some(journal));
         }
         let horizon: Option<Timestamp> = *horizon.get_or_insert(times.iter().max().copied());
@@ -72,20 +78,19 @@ pub async fn finish_all(follow_ups: &Arc<FollowUps>) -> Result<()> {
             sleep(pause).await;
             pause = (2 * pause).min(POLL / 4);
         } else {
-            break;
+            return unread;
         }
     }
     Ok(())
 }
 
 async fn watch(weak: Weak<FollowUps>, _watcher: OwnedMutexGuard<()>) {
-    let Some(mut changes) = weak.upgrade().map(|follow_ups| follow_ups.writer.cache().changes()) else { return };
     let (mut takeovers, mut lookout) = (JoinSet::new(), Lookout::default());
     loop {
         let Some(follow_ups) = weak.upgrade().filter(|follow_ups| !follow_ups.is_closing()) else { return };
         if !follow_ups.writer.cache().snapshot().definition.has_journals() {
             drop(follow_ups);
-            _ = changes.changed().await;
+            sleep(POLL).await;
             continue;
         }
         while let Some(ended) = takeovers.try_join_next() {
@@ -118,22 +123,27 @@ impl Lookout {
     async fn look(&mut self, follow_ups: &Arc<FollowUps>) -> Result<Vec<ListedJournal>> {
         let (cache, context) = (follow_ups.writer.cache(), follow_ups.writer.context());
         let layout = cache.layout();
-        // The processes of a parent may all lack the code of its children's views.
-        for copy in &layout.copies {
-            follow_ups.of_table(&copy.def.parent).await.iter().for_each(watch_for_dead_writers);
+        // The processes of a parent may all lack the code of its children's views, or be the only ones that write those.
+        let parents = layout.copies.iter().map(|copy| &copy.def.parent);
+        for table in parents.chain(layout.copied.iter().map(|copied| &copied.child)).collect::<Vec<_>>() {
+            follow_ups.of_table(table).await.iter().for_each(watch_for_dead_writers);
         }
         let mut unowned = Journals::of(context, cache.table()).read_all().await?;
         unowned.retain(|journal| !journal.is_live);
         self.sizes.retain(|id, _| unowned.iter().any(|journal| journal.id == *id));
+        let mut unread = 0;
         for journal in &unowned {
-            if let Entry::Vacant(size) = self.sizes.entry(journal.id) {
-                let entries = pages::read(context, &layout.claims, journal).await?;
+            let Entry::Vacant(size) = self.sizes.entry(journal.id) else { continue };
+            // One that cannot be read counts as one entry, and its takeover says why.
+            if let Ok(entries) = pages::read(context, &layout.claims, journal).await {
                 size.insert((entries.len(), entries.iter().map(|owed| owed.since).min()));
+            } else {
+                unread += 1;
             }
         }
         let oldest = self.sizes.values().filter_map(|(_, oldest)| *oldest).min();
         let age = oldest.map_or(0, |oldest| context.clock.now().saturating_sub(oldest).max(0));
-        let entries = self.sizes.values().map(|(entries, _)| entries).sum();
+        let entries = unread + self.sizes.values().map(|(entries, _)| entries).sum::<usize>();
         telemetry::follow_ups_owed(cache.table(), Debtor::Anyone, entries, Duration::from_micros(age as u64));
 
         if self.stuck_since.take_if(|since| since.elapsed() >= RETRY).is_some() {
@@ -153,11 +163,21 @@ impl Lookout {
     }
 }
 
-/// Works off the journals that it can lock. What is left of them all goes into one new journal.
+/// Works off the journals that it can lock. What is left of them is put together.
 async fn take_over(follow_ups: Arc<FollowUps>, journals: Vec<ListedJournal>) -> Result<(), Stuck> {
     let mut ids: Vec<_> = journals.iter().map(|journal| journal.id).collect();
+    let (mut tried, untried): (Vec<_>, _) = journals.into_iter().partition(|journal| journal.entry.problem.is_some());
+    let mut results = join_all(untried.into_iter().map(|journal| work_off_locked(&follow_ups, journal))).await;
+    // What has failed before can grow for as long as its cause lasts, so a run that fails too ends early.
+    fastrand::shuffle(&mut tried);
+    let mut failed = 0;
+    while let Some(journal) = tried.pop().filter(|_| failed < pages::MOST_SET_ASIDE) {
+        let result = work_off_locked(&follow_ups, journal).await;
+        failed += result.iter().flatten().map(|rest| rest.entries.len()).sum::<usize>();
+        results.push(result);
+    }
     let (mut rests, mut problem) = (Vec::new(), None);
-    for result in join_all(journals.into_iter().map(|journal| work_off_locked(&follow_ups, journal))).await {
+    for result in results {
         match result {
             Ok(rest) => rests.extend(rest),
             Err(error) => problem = Some(error),
@@ -165,21 +185,22 @@ async fn take_over(follow_ups: Arc<FollowUps>, journals: Vec<ListedJournal>) -> 
     }
     let problem = problem.into_iter().chain(rests.iter().map(|rest| rest.problem.clone())).max_by_key(may_pass);
     let Some(problem) = problem else { return Ok(()) };
-    if rests.len() > 1 || rests.iter().any(|rest| !rest.is_unchanged) {
-        ids.extend(merge(&follow_ups, rests, &problem).await.ok());
+    let needed = rests.iter().map(|rest| rest.entries.len()).sum::<usize>().div_ceil(pages::MOST_SET_ASIDE);
+    if rests.len() > needed || rests.iter().any(|rest| !rest.is_unchanged) {
+        ids.extend(merge(&follow_ups, rests, &problem).await.unwrap_or_default());
     }
     Err(Stuck { ids, problem })
 }
 
-async fn merge(follow_ups: &FollowUps, mut rests: Vec<Rest>, problem: &Error) -> Result<u64> {
+async fn merge(follow_ups: &FollowUps, mut rests: Vec<Rest>, problem: &Error) -> Result<Vec<u64>> {
     let entries = pages::merge(rests.iter_mut().flat_map(|rest| std::mem::take(&mut rest.entries)));
-    let id =
+    let ids =
         pages::set_aside(follow_ups.writer.context(), &follow_ups.writer.cache().layout(), &entries, Some(problem))
             .await?;
     for rest in rests {
         remove(follow_ups, &rest.journal).await?;
     }
-    Ok(id)
+    Ok(ids)
 }
 
 async fn work_off_locked(follow_ups: &Arc<FollowUps>, journal: ListedJournal) -> Result<Option<Rest>> {

@@ -166,7 +166,7 @@ impl FollowUps {
                 }
             }
             FollowUp::CopyFromParents(key) => match committed {
-                Some((layout, row)) if copies::stale_copy(self.writer.io(), layout, row).await?.is_none() => Ok(()),
+                Some((layout, row)) if !copies::has_stale_copy(self.writer.io(), layout, row).await? => Ok(()),
                 _ => Box::pin(self.copy_from_parents(key.clone())).await,
             },
             FollowUp::CopyToChildren(key) => {

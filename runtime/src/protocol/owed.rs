@@ -107,13 +107,13 @@ impl JournalPosition {
     }
 
     /// Writes an [encoded](Owed::encode) entry here.
-    pub fn place(self, layout: &Layout, journal: u64, entry: Value) -> Mutation {
+    pub fn place(self, layout: &Layout, journal: u64, entry: Value, timestamp: Timestamp) -> Mutation {
         let change = Change::Update { cells: vec![Cell::Unset, Cell::Value(entry)], ttl: 0 };
-        Mutation { table: layout.claims.clone(), key: self.key(journal), timestamp: 1, change }
+        Mutation { table: layout.claims.clone(), key: self.key(journal), timestamp, change }
     }
 }
 
-/// Deletes a page of a journal, with any entry that has yet to arrive.
-pub fn delete_journal_page(layout: &Layout, journal: u64, page: u32) -> Mutation {
-    plan::delete(&layout.claims, &JournalPosition { page, number: 0 }.key(journal)[..1], 2)
+/// Deletes a page of a journal.
+pub fn delete_journal_page(layout: &Layout, journal: u64, page: u32, timestamp: Timestamp) -> Mutation {
+    plan::delete(&layout.claims, &JournalPosition { page, number: 0 }.key(journal)[..1], timestamp)
 }

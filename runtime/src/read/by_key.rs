@@ -61,7 +61,7 @@ impl TableReader {
         if contents.mark.as_ref().is_none_or(|mark| row.ttl.is_some() && mark.expires.is_some()) {
             return Ok(row.ttl);
         }
-        let now = store::retry(context.deadline(), || context.store.now()).await?;
+        let now = context.cluster_time().await?;
         let freshness = contents.freshness(&Image::new(layout, Some(row.cells.clone())), row.stamp, now);
         let expiry = contents.expiries(Expiries::read(&layout.base, row, now / SECOND, 0), freshness, row.stamp, 0).row;
         Ok(expiry.second().map(|_| expiry.ttl(now / SECOND)))

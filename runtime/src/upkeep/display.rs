@@ -124,8 +124,9 @@ fn copy_state(copy: &CopyStatus) -> String {
 
 fn owed(owed: &OwedWork) -> String {
     let who = match &owed.problem {
-        _ if owed.is_live => format!("by {}", owed.program),
+        Some(problem) if owed.entries == 0 => return format!("  {} may owe writes, but {problem}", owed.program),
         Some(problem) => format!("and stuck: {problem}"),
+        None if owed.is_live => format!("by {}", owed.program),
         None => format!("by {}, which has stopped; any process that has the table open finishes that", owed.program),
     };
     format!("  owed for {}, the oldest {} s old, {who}", counted(owed.entries, "write"), owed.oldest_seconds)

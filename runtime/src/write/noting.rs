@@ -15,7 +15,7 @@ use crate::{
 
 /// Gives a note to each row whose change must be followed up.
 pub(super) async fn note_follow_ups(rows: &mut [ClaimedRow], origin: Origin, deadline: Instant) -> Result<()> {
-    for row in rows.iter_mut().filter(|row| row.table.layout.has_follow_ups()) {
+    for row in rows {
         let follow_ups = protocol::follow_ups(&row.transition);
         if !follow_ups.is_empty() {
             row.note = Some(note(row, follow_ups, origin, deadline).await?);
@@ -56,9 +56,8 @@ pub(super) fn are_current(rows: &[ClaimedRow]) -> bool {
     rows.iter().flat_map(|row| &row.note).all(Note::is_current)
 }
 
-/// From here on the follow-ups are owed, whatever becomes of this task.
 pub(super) fn bind(rows: &mut [ClaimedRow]) {
-    rows.iter_mut().flat_map(|row| &mut row.note).for_each(|note| note.is_binding = true);
+    rows.iter_mut().flat_map(|row| &mut row.note).for_each(Note::bind);
 }
 
 /// Starts the follow-ups of a commit that ended so. Each answer ends when its row's write may return.
@@ -72,20 +71,22 @@ pub(super) fn hand_over(rows: Vec<ClaimedRow>, result: &Result<()>) -> Vec<onesh
                 // A row that is known to be gone has no copy to check.
                 let has_row = transition.new.row.is_some();
                 note.owed.follow_ups.retain(|follow_up| has_row || !matches!(follow_up, FollowUp::CopyFromParents(_)));
-                note.is_binding = !note.owed.follow_ups.is_empty();
                 committed = transition.new.row.map(|row| (transition.layout, row));
             }
-            Err(Outcome::NotApplied) => note.is_binding = false,
+            Err(Outcome::NotApplied) => {
+ note.cancel();
+ return None;
+}
             Err(Outcome::Unknown) => {}
         }
-        note.is_binding.then(|| table.io.journal.hand_over(note, committed))
+        note.owes_anything().then(|| table.io.journal.hand_over(note, committed))
     };
     rows.into_iter().filter_map(hand_over).collect()
 }
 
 async fn note(row: &ClaimedRow, follow_ups: Vec<FollowUp>, origin: Origin, deadline: Instant) -> Result<Note> {
     let owed = Owed { since: row.table.cluster.now(), unfenced: Some(row.transition.key.clone()), follow_ups };
-    row.table.io.journal.note(owed, origin, deadline).await
+    row.table.io.journal.note(owed, origin, row.table.cluster, deadline).await
 }
 
 async fn write(ClaimedRow { table, .. }: &ClaimedRow, note: &Note, deadline: Instant) -> Result<()> {

@@ -20,7 +20,6 @@ use crate::{
     context::Context,
     error::{Error, ErrorKind, Result},
     model::Timestamp,
-    store,
     upkeep::{
         control::{Control, lock},
         report::{Drift, DriftKind, RowFailure, ViewReport},
@@ -134,7 +133,7 @@ impl<'a> Judge<'a> {
             }
             (looks, last) = (looks + 1, wrong);
             if looks <= 2 && owed.is_some() {
-                owed_until = Some(store::retry(self.context.deadline(), || self.context.store.now()).await?);
+                owed_until = Some(self.context.cluster_time().await?);
             }
             // A busy row is never at rest, but its follow-ups come and go while the symptom stays.
             let has_outlasted =

@@ -133,7 +133,7 @@ impl<'a> RowReader<'a> {
         let context = verification.context;
         let now = match verification.writes {
             Writes::ByOthers => context.clock.now(),
-            _ => store::retry(context.deadline(), || context.store.now()).await?,
+            _ => context.cluster_time().await?,
         };
         Ok(Self {
             verification,

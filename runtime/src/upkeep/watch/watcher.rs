@@ -20,7 +20,6 @@ use crate::{
     error::{Error, Result},
     model::Timestamp,
     schema::{check_server, create_catalog_table, live_schema},
-    store,
     telemetry::{self, UpkeepMetrics},
     upkeep::{
         control::{Control, lock},
@@ -272,7 +271,7 @@ impl Watcher<'_> {
 
     /// Reads what all the processes have done, and reports it. Gives the cluster's time too.
     async fn read_state(&self, tracked: &TrackedView, section: &Section<'_>) -> Result<(Option<PassState>, Timestamp)> {
-        let now = store::retry(self.context.deadline(), || self.context.store.now()).await?;
+        let now = self.context.cluster_time().await?;
         let Some(state) = PassState::read(section, tracked.view.sides()).await? else { return Ok((None, now)) };
         // A turn may outlast its view's place in the list.
         if !lock(&self.views).iter().any(|listed| listed.view.is_same(&tracked.view)) {

@@ -20,6 +20,7 @@ pub use note::Note;
 
 use self::open::OpenJournal;
 use crate::{
+    catalog::Cluster,
     error::{ErrorKind, Result},
     model::Row,
     plan::Layout,
@@ -68,7 +69,7 @@ impl Journal {
     }
 
     /// Gives an entry its place. It is not yet written.
-    pub(super) async fn note(&self, owed: Owed, origin: Origin, deadline: Instant) -> Result<Note> {
+    pub(super) async fn note(&self, owed: Owed, origin: Origin, cluster: Cluster, deadline: Instant) -> Result<Note> {
         let mut room = None;
         if origin == Origin::Caller {
             let waited = timeout_at(deadline, self.backlog.clone().acquire_owned()).await;
@@ -76,7 +77,7 @@ impl Journal {
         }
         let journal = match self.live() {
             Some(journal) => journal,
-            None => Box::pin(self.start()).await?,
+            None => Box::pin(self.start(cluster)).await?,
         };
         Ok(Note::new(journal, owed, room))
     }
@@ -112,12 +113,12 @@ impl Journal {
     }
 
     /// One that has lapsed may have been read by another process already, so it is never taken up again.
-    async fn start(&self) -> Result<Arc<OpenJournal>> {
+    async fn start(&self, cluster: Cluster) -> Result<Arc<OpenJournal>> {
         let _starting = self.starting.lock().await;
         if let Some(journal) = self.live() {
             return Ok(journal);
         }
-        let journal = OpenJournal::start(self.cache.clone()).await?;
+        let journal = OpenJournal::start(self.cache.clone(), cluster).await?;
         self.current.store(Some(journal.clone()));
         Ok(journal)
     }

@@ -20,7 +20,7 @@ pub struct Note {
     /// Why this process did not do it.
     pub problem: Option<Error>,
     /// Whether its commit may have been sent.
-    pub(in crate::write) is_binding: bool,
+    is_binding: bool,
     journal: Arc<OpenJournal>,
     position: JournalPosition,
     entry: Value,
@@ -37,18 +37,32 @@ impl Note {
 
     /// Writes it into the journal.
     pub(in crate::write) fn place(&self, layout: &Layout) -> Mutation {
-        self.position.place(layout, self.journal.id, self.entry.clone())
+        self.journal.place(layout, self.position, self.entry.clone())
     }
 
     /// Whether whoever finishes the journal will find it, and the claims that stand now. Only then may it be committed on.
     pub(in crate::write) fn is_current(&self) -> bool {
         self.journal.is_live()
     }
+
+    /// Its commit is about to be sent. From here on the follow-ups are owed, whatever becomes of this task.
+    pub(in crate::write) fn bind(&mut self) {
+        self.is_binding = true;
+    }
+
+    /// Its commit was not applied, so nothing is owed.
+    pub(in crate::write) fn cancel(mut self) {
+        self.is_binding = false;
+    }
+
+    pub(in crate::write) fn owes_anything(&self) -> bool {
+        self.is_binding && (self.owed.unfenced.is_some() || !self.owed.follow_ups.is_empty())
+    }
 }
 
 impl Drop for Note {
     fn drop(&mut self) {
-        if self.is_binding && (self.owed.unfenced.is_some() || !self.owed.follow_ups.is_empty()) {
+        if self.owes_anything() {
             self.journal.give_up(self.position.number, self.owed.clone(), self.problem.take());
         } else {
             self.journal.finish(self.position.number);

@@ -10,10 +10,11 @@ use tokio::time::{Instant, sleep};
 
 use super::pages;
 use crate::{
-    catalog::{JournalEntry, Journals, LIFE_AS_OWNER_SEES_IT, RENEWAL},
+    catalog::{Cluster, JournalEntry, Journals, LIFE_AS_OWNER_SEES_IT, RENEWAL, journal_write_time},
     clock::Moment,
     error::{Error, Result},
-    model::Value,
+    model::{Mutation, Value},
+    plan::Layout,
     protocol::{JournalPosition, Owed},
     schema::SchemaCache,
     telemetry::{self, Debtor},
@@ -29,8 +30,9 @@ const TICK: Duration = Duration::from_millis(500);
 const SET_ASIDE_EVERY: Duration = Duration::from_secs(5);
 
 pub(super) struct OpenJournal {
-    pub id: u64,
+    id: u64,
     cache: Arc<SchemaCache>,
+    cluster: Cluster,
     began: Instant,
     state: Mutex<State>,
     /// Held while the catalog is written, so that renewals go in order.
@@ -67,11 +69,11 @@ struct Listed {
 }
 
 impl OpenJournal {
-    pub async fn start(cache: Arc<SchemaCache>) -> Result<Arc<Self>> {
+    pub async fn start(cache: Arc<SchemaCache>, cluster: Cluster) -> Result<Arc<Self>> {
         let context = cache.context();
         let state = Mutex::new(State { renewed: Some(Moment::now(&context.clock)), ..State::default() });
         let (id, began) = (pages::new_id(context), Instant::now());
-        let journal = Arc::new(Self { id, cache, began, state, listed: Default::default() });
+        let journal = Arc::new(Self { id, cache, cluster, began, state, listed: Default::default() });
         journal.renew(&mut *journal.listed.lock().await).await?;
         tokio::spawn(keep(Arc::downgrade(&journal)));
         Ok(journal)
@@ -87,6 +89,10 @@ impl OpenJournal {
         let position = self.next_position(&mut state);
         state.unfinished.insert(position.number, Unfinished { position, entry, noted: Instant::now() });
         position
+    }
+
+    pub fn place(&self, layout: &Layout, position: JournalPosition, entry: Value) -> Mutation {
+        position.place(layout, self.id, entry, journal_write_time(self.cluster.now()))
     }
 
     pub fn finish(&self, number: u64) {
@@ -143,10 +149,10 @@ impl OpenJournal {
             (watermark, state.used_pages.range(..watermark.page).copied().collect())
         };
         // Before the watermark passes them, as afterwards nobody else would.
-        pages::delete_pages(context, &layout, self.id, finished.clone()).await?;
+        pages::delete_pages(context, &layout, self.id, finished.clone(), self.cluster.now()).await?;
         listed.renewals += 1;
         let (sent, entry) = (Moment::now(&context.clock), JournalEntry::new(watermark, self.page() + 1));
-        Journals::of(context, self.cache.table()).renew(self.id, &entry, listed.renewals).await?;
+        Journals::of(context, self.cache.table()).renew(self.id, &entry, listed.renewals, self.cluster.now()).await?;
         listed.watermark = watermark;
         let mut state = self.state();
         state.used_pages.retain(|page| !finished.contains(page));
@@ -185,7 +191,7 @@ impl OpenJournal {
             slow.into_iter().map(|(number, entry)| (number, self.next_position(&mut state), entry)).collect()
         };
         let layout = self.cache.layout();
-        let copies: Vec<_> = moves.iter().map(|(_, to, entry)| to.place(&layout, self.id, entry.clone())).collect();
+        let copies: Vec<_> = moves.iter().map(|(_, to, entry)| self.place(&layout, *to, entry.clone())).collect();
         pages::write(self.cache.context(), copies.into_iter()).await?;
         let mut state = self.state();
         for (number, to, _) in moves {

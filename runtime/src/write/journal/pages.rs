@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, ops::Bound, sync::Arc};
 use futures::TryStreamExt;
 
 use crate::{
-    catalog::{JournalEntry, Journals, ListedJournal},
+    catalog::{JournalEntry, Journals, ListedJournal, journal_write_time},
     context::Context,
     error::{Error, Result},
     model::{Key, Mutation, TableDef, Timestamp},
@@ -13,6 +13,9 @@ use crate::{
     protocol::{FollowUp, JournalPosition, Owed, delete_journal_page},
     store::{self, BatchLog, Detail, Limits, Packer, Read, Rows, Slice},
 };
+
+/// The most entries in a journal that is set aside, as whoever takes one up holds all of it.
+pub const MOST_SET_ASIDE: usize = 10_000;
 
 /// The entries from the watermark on.
 pub async fn read(context: &Context, claims: &Arc<TableDef>, journal: &ListedJournal) -> Result<Vec<Owed>> {
@@ -29,14 +32,26 @@ pub async fn read(context: &Context, claims: &Arc<TableDef>, journal: &ListedJou
     Ok(entries)
 }
 
-/// Writes entries into a new journal that any process may finish, and gives its id.
-pub async fn set_aside(context: &Context, layout: &Layout, entries: &[Owed], problem: Option<&Error>) -> Result<u64> {
-    let id = new_id(context);
-    let place = |(number, owed): (u64, &Owed)| JournalPosition { page: 0, number }.place(layout, id, owed.encode());
-    write(context, (0..).zip(entries).map(place)).await?;
+/// Writes entries into new journals that any process may finish, and gives their ids.
+pub async fn set_aside(
+    context: &Context,
+    layout: &Layout,
+    entries: &[Owed],
+    problem: Option<&Error>,
+) -> Result<Vec<u64>> {
     let entry = JournalEntry::new(JournalPosition::default(), 0);
     let entry = JournalEntry { problem: problem.map(|error| error.kind().to_string()), ..entry };
-    Journals::of(context, layout.base.name()).list_unowned(id, &entry).await.map(|()| id)
+    let mut ids = Vec::new();
+    for entries in entries.chunks(MOST_SET_ASIDE) {
+        let (id, now) = (new_id(context), context.cluster_time().await?);
+        let place = |(number, owed): (u64, &Owed)| {
+            JournalPosition { page: 0, number }.place(layout, id, owed.encode(), journal_write_time(now))
+        };
+        write(context, (0..).zip(entries).map(place)).await?;
+        Journals::of(context, layout.base.name()).list_unowned(id, &entry, now).await?;
+        ids.push(id);
+    }
+    Ok(ids)
 }
 
 /// The same work with each follow-up once, at its greatest age.
@@ -57,8 +72,9 @@ pub fn merge(entries: impl IntoIterator<Item = Owed>) -> Vec<Owed> {
 
 /// Deletes a finished journal, which has these pages left.
 pub async fn remove(context: &Context, layout: &Layout, id: u64, pages: impl IntoIterator<Item = u32>) -> Result<()> {
-    delete_pages(context, layout, id, pages).await?;
-    Journals::of(context, layout.base.name()).remove(id).await
+    let now = context.cluster_time().await?;
+    delete_pages(context, layout, id, pages, now).await?;
+    Journals::of(context, layout.base.name()).remove(id, now).await
 }
 
 pub(super) async fn delete_pages(
@@ -66,8 +82,9 @@ pub(super) async fn delete_pages(
     layout: &Layout,
     id: u64,
     pages: impl IntoIterator<Item = u32>,
+    now: Timestamp,
 ) -> Result<()> {
-    write(context, pages.into_iter().map(|page| delete_journal_page(layout, id, page))).await
+    write(context, pages.into_iter().map(|page| delete_journal_page(layout, id, page, now))).await
 }
 
 /// A caller who seeds `fastrand` alike in two processes must not get equal ids.
