@@ -41,6 +41,8 @@ mod clock;
 
 mod background;
 
+mod merging;
+
 mod telemetry;
 
 mod settings;

@@ -5,8 +5,6 @@
 //!
 //! Each module uses only those above it.
 
-mod merging;
-
 pub mod ledger;
 
 mod turns;

@@ -11,11 +11,11 @@ use tokio::{sync::oneshot, time::Instant};
 
 use super::{
     ledger::{self, FIGURES_COLUMN, Head},
-    merging::{Merging, Waiting},
     turns::Turn,
 };
 use crate::{
     error::{Error, ErrorKind, Result},
+    merging::{self, Merging, Waiting},
     model::{Key, Row, TableDef, Timestamp, Value},
     plan::{Figures, Projection, TotalTables, ViewId, ViewLayout},
     schema::Purpose,
@@ -29,7 +29,7 @@ const MERGED: usize = 512;
 /// Keeps the totals of one table. All that waits for a group shares one step.
 pub struct Totals {
     writer: Arc<Writer>,
-    waiting: Merging<(ViewId, Key), Request, Counted>,
+    waiting: Merging<(ViewId, Key), merging::Request<Request, Counted>>,
 }
 
 /// How a step ended, if the ledger has taken it.
@@ -47,7 +47,7 @@ struct Request {
     above: Timestamp,
 }
 
-type Group = Waiting<(ViewId, Key), Request, Counted>;
+type Group = Waiting<(ViewId, Key), merging::Request<Request, Counted>>;
 type Replies = Vec<oneshot::Sender<Result<Counted>>>;
 
 struct Step<'a> {

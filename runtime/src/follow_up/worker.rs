@@ -18,11 +18,11 @@ use tokio::{
 
 use super::{
     copies::{self, CHILDREN_AT_ONCE},
-    merging::{Merging, Waiting},
     totals::{Counted, Totals},
 };
 use crate::{
     error::{Error, ErrorKind, Result},
+    merging::{Merging, Request, Waiting},
     model::{Key, Row},
     plan::Layout,
     protocol::{FollowUp, Owed, Repair},
@@ -52,7 +52,7 @@ pub struct FollowUps {
     /// Its totals.
     pub totals: Totals,
     other_tables: Weak<dyn OtherTables>,
-    parents: Merging<Key, (), ()>,
+    parents: Merging<Key, Request<(), ()>>,
     parent_turns: Semaphore,
     child_turns: Semaphore,
     /// It has a receiver for each of this process's commits that is being followed up.
@@ -175,7 +175,7 @@ impl FollowUps {
         }
     }
 
-    async fn serve_parent(&self, waiting: &Waiting<Key, (), ()>) {
+    async fn serve_parent(&self, waiting: &Waiting<Key, Request<(), ()>>) {
         let _turn = self.parent_turns.acquire().await;
         let (requests, layout, mut result) = (waiting.take(usize::MAX), self.writer.cache().layout(), Ok(()));
         for child in layout.copied.iter().map(|copied| &copied.child).collect::<BTreeSet<_>>() {

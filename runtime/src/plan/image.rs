@@ -71,6 +71,15 @@ impl Image {
         Ok(())
     }
 
+    /// The keys of unique views that it holds, in order.
+    pub fn unique_keys(&self, layout: &Layout) -> Vec<(ViewId, Key)> {
+        let mut keys = Vec::new();
+        for ((view, _), rows) in layout.kept().zip(&self.views) {
+            keys.extend(rows.keys().filter_map(|key| Some((view.id, key[..view.def.unique_len()?].to_vec()))));
+        }
+        keys
+    }
+
     /// The keys of its view rows, for a claim.
     pub fn view_keys(&self, layout: &Layout, base_key: &[Value]) -> ViewKeys {
         let mut keys = ViewKeys::default();

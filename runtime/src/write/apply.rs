@@ -1,16 +1,18 @@
 //! Applies the writes that wait for a row, in order, to the row that was read.
 
+use std::collections::BTreeMap;
+
 use super::{
     intent::{Fields, Intent, Reply, Write},
     permitted::PermittedTable,
-    queued::{Answer, Atomicity, QueuedRow, QueuedWrite},
+    queued::{Answer, Atomicity, QueuedRow, QueuedWrite, cannot_share},
     row::PlannedRow,
     statics::{StaticWrite, Statics},
 };
 use crate::{
     error::{ErrorKind, Result},
-    model::{Mutability, Row, TableDef},
-    plan::{Image, Layout},
+    model::{Key, Mutability, Row, TableDef},
+    plan::{Image, Layout, ViewId},
     protocol::{NetChange, Past, ReadRow, Transition},
 };
 
@@ -24,38 +26,87 @@ pub(super) struct WorkingRow<'a> {
     change: NetChange,
     /// For each write so far, its answer should the round succeed.
     answers: Vec<Answer>,
+    /// The unique keys that it holds, once a write has changed them.
+    new_unique_keys: Option<Vec<(ViewId, Key)>>,
 }
 
 /// Applies each row's writes. Those of a batch go in their caller's order, since rows share static columns.
-pub(super) async fn apply_all(rows: &mut [WorkingRow<'_>], atomicity: Atomicity, statics: &mut Statics) {
+pub(super) async fn apply_all(rows: &mut [WorkingRow<'_>], atomicity: Atomicity, statics: &mut Statics) -> Result<()> {
+    if atomicity == Atomicity::EachAlone {
+        for row in rows {
+            for write in &row.queued.writes {
+                let answer = row.apply_checked(write, statics).await;
+                row.answers.push(answer.transpose().map_or(Answer::Stalled, Answer::Ended));
+                if row.queued.writes.len() > 1 {
+                    row.follow_unique_keys()?;
+                }
+            }
+        }
+        return Ok(());
+    }
     let writes = rows.iter().enumerate().flat_map(|(at, row)| row.queued.writes.iter().map(move |write| (at, write)));
     let mut writes: Vec<_> = writes.collect();
-    if atomicity == Atomicity::AllOrNothing {
-        writes.sort_by_key(|(_, write)| write.closure.as_ref().map(|closure| closure.index));
+    writes.sort_by_key(|(_, write)| (write.batch, write.closure.as_ref().map(|closure| closure.index)));
+    for batch in writes.chunk_by(|(_, one), (_, next)| one.batch == next.batch).collect::<Vec<_>>() {
+        Box::pin(apply_batch(rows, batch, statics)).await;
+        if atomicity == Atomicity::SeveralBatches {
+            batch.iter().try_for_each(|(at, _)| rows[*at].follow_unique_keys())?;
+        }
     }
-    for (at, write) in writes {
+    Ok(())
+}
+
+/// Applies all the writes, each to the row at its position. If one fails, it leaves the rows as they were, and all have
+/// that answer.
+async fn apply_batch(rows: &mut [WorkingRow<'_>], writes: &[(usize, &QueuedWrite)], statics: &mut Statics) {
+    let mut before = BTreeMap::new();
+    for &(at, write) in writes {
         let row = &mut rows[at];
+        before.entry(at).or_insert_with(|| (row.row.clone(), row.change.clone(), row.answers.len()));
         let answer = match row.apply_checked(write, statics).await {
-            Ok(Some(Reply::Absent)) if atomicity == Atomicity::AllOrNothing => {
-                Err(ErrorKind::RowNotFound { table: row.table.layout.base.name().into() }.into())
-            }
+            Ok(Some(Reply::Absent)) => Err(ErrorKind::RowNotFound { table: row.table.layout.base.name().into() }.into()),
             answer => answer,
         };
-        row.answers.push(answer.transpose().map_or(Answer::Stalled, Answer::Ended));
+        let answer = answer.transpose().map_or(Answer::Stalled, Answer::Ended);
+        if answer.went_through() {
+            row.answers.push(answer);
+            continue;
+        }
+        for (at, (row, change, answers)) in before {
+            (rows[at].row, rows[at].change) = (row, change);
+            rows[at].answers.truncate(answers);
+        }
+        return writes.iter().for_each(|(at, _)| rows[*at].answers.push(answer.clone()));
     }
 }
 
 impl<'a> WorkingRow<'a> {
     pub fn new(queued: &'a QueuedRow, table: PermittedTable, past: Past, old: ReadRow) -> Self {
-        Self { queued, table, past, row: old.image.row.clone(), old, change: NetChange::default(), answers: Vec::new() }
+        let (change, answers, new_unique_keys) = Default::default();
+        Self { queued, table, past, row: old.image.row.clone(), old, change, answers, new_unique_keys }
     }
 
     /// The row as its writes leave it, and their answers.
     pub fn finish(self) -> (PlannedRow, Vec<Answer>) {
-        let Self { queued, table, past, old, row, change, answers } = self;
+        let Self { queued, table, past, old, row, change, answers, .. } = self;
         let (layout, key, new) = (table.layout.clone(), queued.key().clone(), Image::new(&table.layout, row));
         let transition = Transition { layout, key, past, old, new, change };
         (PlannedRow { table, slot: queued.slot.clone(), transition }, answers)
+    }
+
+    /// A round checks only the unique keys that it leaves. So writes may share one if they change those once at most.
+    fn follow_unique_keys(&mut self) -> Result<()> {
+        let layout = &self.table.layout;
+        if !layout.has_unique() {
+            return Ok(());
+        }
+        let held = Image::new(layout, self.row.clone()).unique_keys(layout);
+        match &self.new_unique_keys {
+            Some(new) if *new != held => return Err(cannot_share()),
+            None if held != self.old.image.unique_keys(layout) => self.new_unique_keys = Some(held),
+            _ => {}
+        }
+        Ok(())
     }
 
     /// The round checks the row that is left. This checks those on the way there, so that a write which would

@@ -10,10 +10,10 @@ use tokio::{
 use tracing::Instrument;
 
 use super::{
+    batch_rounds::{QueuedBatch, RowAccess},
     closure::{self, Closure, PATIENCE},
     intent::{Reply, Write},
-    queued::{Answer, Atomicity, QueuedRow, QueuedWrite, answer_all, ended},
-    round::Round,
+    queued::{Answer, QueuedRow, QueuedWrite, ended},
     unclaimed::{self, UnclaimedWrite},
     writer::Writer,
 };
@@ -81,19 +81,17 @@ async fn run<E: Send>(
             patience,
         })
         .await?;
-        let mut first_abort = None;
+        // A round that other batches share may run the closures again after an abort.
+        let mut aborts = BTreeMap::new();
         let answers = closure::serve(asked, join_all(answers), |index, base, row| {
-            Ok(change(index, base, row)?.map_err(|abort| _ = first_abort.get_or_insert(abort)).ok())
+            aborts.remove(&index);
+            Ok(change(index, base, row)?.map_err(|abort| aborts.insert(index, abort)).ok())
         })
         .await;
-        // If one member gave way, nothing was written, and the others' answers may rest on its absence.
+        // If any member failed or gave way, all have that answer.
         if let Some(results) = answers.into_iter().map(ended).collect::<Option<Vec<_>>>() {
-            // The first failure speaks for the batch, as later ones may follow from it.
-            results
-                .into_iter()
-                .find(|result| !matches!(result, Ok(Reply::Done | Reply::DoneWithCopies(..))))
-                .transpose()?;
-            return Ok(first_abort.map_or(Ok(()), Err));
+            let is_aborted = matches!(results.into_iter().next().transpose()?, Some(Reply::Aborted));
+            return Ok(aborts.into_values().next().filter(|_| is_aborted).map_or(Ok(()), Err));
         }
         patience *= 2;
     }
@@ -109,7 +107,6 @@ async fn submit(
     closure: impl Fn(usize) -> Closure,
 ) -> Result<Vec<oneshot::Receiver<Answer>>> {
     let mut answers = Vec::new();
-    // Every batch takes its rows in this order, so none waits for another in a circle.
     let mut by_table = BTreeMap::new();
     for (index, slot) in claimed {
         let (writer, write) = &members[*index];
@@ -119,25 +116,14 @@ async fn submit(
         writes.push(write);
         answers.push(answer);
     }
-    let (mut rows, mut turns) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
     for (writer, table_rows) in by_table.into_values() {
-        let admission = writer.admit(deadline).await?;
+        let (queues, waiting) = (writer.queues.clone(), writer.waiting_batches.clone());
+        let access = RowAccess { queues, waiting, admission: writer.admit(deadline).await? };
         for (slot, writes) in table_rows {
-            turns.push(writer.queues.clone().take_turn(slot.clone(), admission.clone(), deadline));
-            rows.push(QueuedRow { io: writer.queues.io.clone(), slot, writes });
+            rows.push((QueuedRow { io: writer.queues.io.clone(), slot, writes }, access.clone()));
         }
     }
-    let task = async move {
-        let mut held = Vec::new();
-        for turn in turns {
-            match turn.await {
-                Ok(turn) => held.push(turn),
-                Err(error) => return answer_all(rows, Err(error)),
-            }
-        }
-        let result = Round::new(&rows, Atomicity::AllOrNothing).with_unclaimed(&unclaimed).run().await;
-        answer_all(rows, result);
-    };
-    tokio::spawn(task.in_current_span());
+    tokio::spawn(QueuedBatch { rows, unclaimed, deadline }.run().in_current_span());
     Ok(answers)
 }

@@ -24,6 +24,8 @@ use crate::{
 pub(super) struct Commit {
     /// Whether it writes a base row under a claim that says it will not.
     pub outreaches: bool,
+    /// Its size as a share of that at which the server warns.
+    pub fullness: f64,
     requests: Requests,
     /// The claims that list deleted keys for the marks.
     listings: Vec<(usize, Claim)>,
@@ -84,7 +86,7 @@ impl Commit {
         if fill == Fill::InPieces {
             let pieces = Pieces::new(table, changes, [key_marks, row_marks])?;
             listings.iter_mut().for_each(|(_, listing)| listing.lease_millis += pieces.extra_time.as_millis() as u32);
-            return Ok(Self { outreaches, requests: Requests::Pieces(pieces), listings, counts });
+            return Ok(Self { outreaches, fullness: f64::INFINITY, requests: Requests::Pieces(pieces), listings, counts });
         }
         let logging =
             if !counts.is_empty() || rows.iter().any(|row| row.table.layout.base.name() != table.layout.base.name()) {
@@ -95,7 +97,9 @@ impl Commit {
                 Logging::Needless
             };
         changes.extend(row_marks.into_iter().chain(key_marks));
-        Ok(Self { outreaches, requests: Requests::One(CommitRequest::new(table, changes, logging)?), listings, counts })
+        let request = CommitRequest::new(table, changes, logging)?;
+        let fullness = request.size() as f64 / table.cluster.limits.batch_warn as f64;
+        Ok(Self { outreaches, fullness, requests: Requests::One(request), listings, counts })
     }
 
     /// If it goes in pieces, how much longer than a lease that may take.

@@ -56,6 +56,11 @@ impl CommitRequest {
         Ok(request)
     }
 
+    /// At most how many bytes the server counts.
+    pub fn size(&self) -> usize {
+        self.mutations.size
+    }
+
     /// Whether a second copy, up to `margin` after the first, does no harm. The server starts each copy's
     /// TTL afresh, so one that came after the row had expired would bring it back.
     fn may_land_twice(&self, margin: Duration) -> bool {

@@ -85,7 +85,7 @@ impl Fields {
 }
 
 /// How a write ended, if it did not fail.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Reply {
     /// It took effect. For an update, that is the last run of its closure.
     Done,

@@ -49,6 +49,8 @@ mod round;
 
 mod queue;
 
+mod batch_rounds;
+
 mod writer;
 
 mod batch;

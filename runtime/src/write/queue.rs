@@ -100,6 +100,11 @@ impl Queues {
         self.enter(slot, Waiter::new(Work::Write(write)), admission);
     }
 
+    /// Whether anything has the turn on the row.
+    pub fn is_busy(&self, slot: &Slot) -> bool {
+        self.rows.contains_key(slot)
+    }
+
     /// Waits until all that is queued for the row has been written.
     pub async fn take_turn(self: Arc<Self>, slot: Slot, admission: Admission, deadline: Instant) -> Result<Turn> {
         let (give, turn) = oneshot::channel();
@@ -138,8 +143,7 @@ impl Queues {
                 && !matches!(queued.write.intent, Intent::Create(_))
                 && queued.write.mutability == Mutability::Mutable
         };
-        // A unique key is checked only as the round leaves it, so each write needs a round of its own.
-        if !queue.is_empty() && can_share(&writes[0]) && !self.io.cache.layout().has_unique() {
+        if can_share(&writes[0]) {
             let can_join =
                 |next: &Waiter| is_here(next) && matches!(&next.work, Work::Write(write) if can_share(write));
             while writes.len() < MERGED && queue.front().is_some_and(can_join) {

@@ -28,6 +28,8 @@ pub(super) struct QueuedWrite {
     pub write: Write,
     pub deadline: Instant,
     pub closure: Option<Closure>,
+    /// In a round of several batches, which of them it belongs to.
+    pub batch: usize,
     /// Set once a round that it shared has failed, so that the fault can be put down to one write.
     pub goes_alone: bool,
     /// Held by a write that began its row's queue or found it long.
@@ -42,6 +44,7 @@ pub(super) struct QueuedRow {
     pub writes: Vec<QueuedWrite>,
 }
 
+#[derive(Clone)]
 pub(super) enum Answer {
     Ended(Result<Reply>),
     /// Its caller was not being polled, so it gave way to the writes behind it and must queue again.
@@ -54,6 +57,8 @@ pub(super) struct Answers {
     pub each: Vec<Answer>,
     /// Each ends when a row's totals show the commit, or cannot be reached.
     pub follow_ups: Vec<oneshot::Receiver<()>>,
+    /// The size of the commit, if there was one, as a share of that at which the server warns.
+    pub fullness: Option<f64>,
 }
 
 /// How the writes of a round hang together.
@@ -62,25 +67,27 @@ pub(super) enum Atomicity {
     /// They only happened to queue on one row. One that fails leaves the others alone.
     EachAlone,
     /// They are one batch. If one fails, nothing is written.
-    AllOrNothing,
+    OneBatch,
+    /// They are batches that happened to wait for one row. Of a batch with a write that fails, nothing is written.
+    SeveralBatches,
 }
 
-impl Atomicity {
-    /// Whether writes with these answers have anything to make sure of.
-    pub fn is_worth_committing(self, answers: &[Answer]) -> bool {
-        let went_through =
-            |answer: &Answer| matches!(answer, Answer::Ended(Ok(reply)) if !matches!(reply, Reply::Aborted));
-        match self {
-            Self::EachAlone => answers.iter().any(went_through),
-            Self::AllOrNothing => answers.iter().all(went_through),
-        }
+impl Answer {
+    /// Whether its write has anything to make sure of.
+    pub fn went_through(&self) -> bool {
+        matches!(self, Self::Ended(Ok(reply)) if !matches!(reply, Reply::Aborted))
     }
+}
+
+/// Ends a round whose writes or batches must not share it. They then go apart, so no caller sees this.
+pub(super) fn cannot_share() -> Error {
+    ErrorKind::InvalidArgument("these writes cannot share a round".into()).into()
 }
 
 impl QueuedWrite {
     pub fn new(write: Write, deadline: Instant, closure: Option<Closure>) -> (Self, oneshot::Receiver<Answer>) {
         let (reply, answer) = oneshot::channel();
-        (Self { write, deadline, closure, goes_alone: false, admission: None, reply }, answer)
+        (Self { write, deadline, closure, batch: 0, goes_alone: false, admission: None, reply }, answer)
     }
 
     pub fn is_abandoned(&self) -> bool {
@@ -111,7 +118,7 @@ impl QueuedRow {
 /// Gives each write of a round its answer, or the round's error.
 pub(super) fn answer_all(rows: impl IntoIterator<Item = QueuedRow>, result: Result<Answers>) {
     let writes = rows.into_iter().flat_map(|row| row.writes);
-    let Answers { each, follow_ups } = match result {
+    let Answers { each, follow_ups, .. } = match result {
         Ok(answers) => answers,
         Err(error) => return writes.for_each(|write| write.fail(error.clone())),
     };

@@ -13,7 +13,7 @@ use super::{
     noting,
     permitted::PermittedTable,
     placed_claims::PlacedClaims,
-    queued::{Answer, Answers, Atomicity, QueuedRow, QueuedWrite},
+    queued::{Answer, Answers, Atomicity, QueuedRow, QueuedWrite, cannot_share},
     row::{ClaimedRow, PlannedRow},
     statics::{Statics, StaticsLock},
     unclaimed::{self, UnclaimedWrite},
@@ -79,12 +79,12 @@ impl<'a> Round<'a> {
 
     /// Runs to the end, and gives each write's answer. An error has its outcome, and speaks for every write.
     pub async fn run(mut self) -> Result<Answers> {
-        let mut follow_ups = Vec::new();
+        let (mut follow_ups, mut fullness) = (Vec::new(), None);
         // Requests give up at the deadline with their own cause, so this only ends a wait for other writers.
         let result = match timeout_at(self.deadline + Duration::from_millis(20), self.attempt_until_deadline()).await {
             Ok(Ok(Attempt::Validated(mut rows, commit))) => {
                 let result = self.commit(&mut rows, &commit).await;
-                follow_ups = noting::hand_over(rows, &result);
+                (follow_ups, fullness) = (noting::hand_over(rows, &result), Some(commit.fullness));
                 result
             }
             Ok(Ok(Attempt::NothingToWrite)) => Ok(()),
@@ -100,7 +100,7 @@ impl<'a> Round<'a> {
             Box::pin(self.placed.abandon(Instant::now() + self.contention.lease / 2)).await;
         }
         result
-            .map(|()| Answers { each: self.answers, follow_ups })
+            .map(|()| Answers { each: self.answers, follow_ups, fullness })
             .map_err(|error| error.with_outcome(Outcome::NotApplied))
     }
 
@@ -134,7 +134,7 @@ impl<'a> Round<'a> {
     async fn read(&mut self) -> Result<Option<Vec<PlannedRow>>> {
         let rows = loop {
             let (mut rows, statics) = self.read_and_apply().await?;
-            if !self.atomicity.is_worth_committing(&self.answers) {
+            if !self.answers.iter().any(Answer::went_through) {
                 return Ok(None);
             }
             for PlannedRow { table, transition: row, .. } in &rows {
@@ -243,6 +243,7 @@ impl<'a> Round<'a> {
             {
                 Ok(None)
             }
+            Ok(commit) if commit.fullness > 1.0 && self.atomicity == Atomicity::SeveralBatches => Err(cannot_share()),
             Ok(commit) => {
                 self.contention.must_write_base |= commit.outreaches;
                 Ok((!commit.outreaches).then_some(commit))
@@ -311,7 +312,8 @@ impl<'a> Round<'a> {
             self.tables.push(PermittedTable::new(&row.io, row.purpose()).await?);
         }
         let (rows, deadline) = (self.queued.iter().zip(&self.tables), self.deadline);
-        let are_replaced = rows.clone().all(|(row, table)| apply::replaces_whole_row(&table.layout, &row.writes));
+        // A row whose batch fails beside others must stay as it is, so it must be known.
+        let are_replaced = self.atomicity != Atomicity::SeveralBatches && rows.clone().all(|(row, table)| apply::replaces_whole_row(&table.layout, &row.writes));
         let reads = rows.map(|(row, table)| async move {
             let past = if are_replaced {
                 Past::Replaced
@@ -329,7 +331,7 @@ impl<'a> Round<'a> {
         });
         let mut rows = try_join_all(reads.collect::<Vec<_>>()).await?;
         let mut statics = Statics::read(&self.statics_locks, &self.tables, deadline).await?;
-        apply::apply_all(&mut rows, self.atomicity, &mut statics).await;
+        apply::apply_all(&mut rows, self.atomicity, &mut statics).await?;
         self.answers.clear();
         let rows = rows.into_iter().map(WorkingRow::finish).map(|(row, answers)| {
             self.answers.extend(answers);

@@ -12,6 +12,7 @@ use tokio::{
 use tracing::Instrument;
 
 use super::{
+    batch_rounds::WaitingBatches,
     closure::{self, Closure, PATIENCE},
     intent::{Intent, Reply, Write},
     journal::Origin,
@@ -34,6 +35,7 @@ use crate::{
 /// Writes the rows of one base table. A process has one for each table, as it holds the rows' queues.
 pub struct Writer {
     pub(super) queues: Arc<Queues>,
+    pub(super) waiting_batches: Arc<WaitingBatches>,
     admission: Arc<Semaphore>,
     is_closing: AtomicBool,
 }
@@ -74,7 +76,7 @@ impl Writer {
     pub fn new(cache: Arc<SchemaCache>) -> Arc<Self> {
         let admission = Arc::new(Semaphore::new(cache.context().settings.max_in_flight));
         let queues = Arc::new(Queues::new(Arc::new(TableIo::new(cache))));
-        Arc::new(Self { queues, admission, is_closing: AtomicBool::new(false) })
+        Arc::new(Self { queues, waiting_batches: Arc::default(), admission, is_closing: AtomicBool::new(false) })
     }
 
     /// What this process knows of the table.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{copies, state::EarlierWriters, steps::build};
+use super::{copies, state::EarlierWriters, steps::{build, build_all}};
 use crate::{
     catalog::{ViewEntry, WriterEntry},
     error::{ErrorKind, Result},
@@ -12,7 +12,7 @@ use crate::{
     schema::{SchemaCache, SyncPlan, is_empty},
     upkeep::{
         control::Control,
-        report::BackfillReport,
+        report::{BackfillReport, BuildReport},
         views::{chosen, chosen_copies, fitted, fitted_copy, projected, skip, skip_copy},
     },
 };
@@ -22,7 +22,7 @@ pub async fn backfill(follow_ups: &Arc<FollowUps>, control: &Control) -> Result<
     let cache = follow_ups.writer.cache();
     let layout = cache.refresh().await?;
     let mut report = BackfillReport::default();
-    let mut left_unbuilt = None;
+    let (mut views, mut left_unbuilt) = (Vec::new(), None);
     for entry in chosen(&cache.definition(), control)? {
         match entry.state {
             ViewState::Ready => continue,
@@ -32,20 +32,19 @@ pub async fn backfill(follow_ups: &Arc<FollowUps>, control: &Control) -> Result<
         // Only a lack of code is no failure, as another program is meant to build that view.
         fitted(&layout, &entry)?;
         match projected(&layout, &entry) {
-            Ok(_) => match build(follow_ups, control, &entry, EarlierWriters::Possible).await {
-                Ok(built) => report.views.push(built),
-                Err(error) if matches!(error.kind(), ErrorKind::Unreadable { .. } | ErrorKind::NotAdopted { .. }) => {
-                    _ = left_unbuilt.get_or_insert(error)
-                }
-                // Its rows may have a TTL, which is no reason not to build the others.
-                Err(error) if entry.def.is_total() && matches!(error.kind(), ErrorKind::ViewState { .. }) => {
-                    _ = left_unbuilt.get_or_insert(error)
-                }
-                Err(error) => return Err(error),
-            },
+            Ok(_) => views.push(entry),
             Err(error) => report.skipped.push(skip(control, &entry, error)?),
         }
     }
+    let ended = |entry: &ViewEntry, built: Result<BuildReport>| {
+        match built {
+            Ok(built) => report.views.push(built),
+            Err(error) if stops_only(entry, error.kind()) => _ = left_unbuilt.get_or_insert(error),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    };
+    build_all(follow_ups, control, &views, EarlierWriters::Possible, ended).await?;
     let (layout, definition) = (cache.layout(), cache.definition());
     for entry in chosen_copies(&definition, control).into_iter().filter(|copy| copy.state != ViewState::Ready) {
         fitted_copy(&layout, entry)?;
@@ -61,6 +60,12 @@ pub async fn backfill(follow_ups: &Arc<FollowUps>, control: &Control) -> Result<
         }
     }
     left_unbuilt.map_or(Ok(report), Err)
+}
+
+/// Whether an error in the build of a view is no reason not to build the others. The rows of a total may have a TTL.
+fn stops_only(view: &ViewEntry, error: &ErrorKind) -> bool {
+    matches!(error, ErrorKind::Unreadable { .. } | ErrorKind::NotAdopted { .. })
+        || view.def.is_total() && matches!(error, ErrorKind::ViewState { .. })
 }
 
 /// Makes ready the declared views and the copies of an empty base, as far as that works at once.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures::{StreamExt, TryStreamExt, stream::FuturesUnordered};
 use tokio::time::{Instant, sleep};
 
-use super::{passes::LockedRange, state::Build, truncation};
+use super::{passes::{LockedRange, Pass}, state::Build, truncation};
 use crate::{
     error::Result,
     model::{Key, SECOND, Timestamp, ViewDef},
@@ -16,6 +16,7 @@ use crate::{
         control::lock,
         expected::{ExpectedRows, TimedRow},
         row_copy::{RowCopy, pack, write_group},
+        scan::{Columns, ScanPage},
         views::projected,
     },
 };
@@ -26,37 +27,71 @@ const MAX_HELD: usize = 10_000;
 /// By key. Where base rows give the same one, the copy that lasts longest stands for all.
 type Copies = BTreeMap<Key, RowCopy>;
 
-/// Copies the rest of a range of the base.
-pub async fn copy_range(build: &Build<'_>, range: &mut LockedRange<'_>) -> Result<()> {
+/// A build that shares the scan of another, with its own pass.
+pub type Follower<'a> = (&'a Build<'a>, Pass<'a>);
+
+/// Copies the rest of a range of the base into the view of `build`, and into those of the followers that have got as far.
+pub async fn copy_range(build: &Build<'_>, range: &mut LockedRange<'_>, followers: &[Follower<'_>]) -> Result<()> {
     let layout = build.cache.layout();
-    let (view, projection) = projected(&layout, build.entry)?;
-    let columns = build.columns(&layout).await?;
+    let (mut others, mut views) = (Vec::new(), vec![projected(&layout, build.entry)?]);
+    for (other, pass) in followers {
+        // What stands in the way of a follower shows in its own pass.
+        if let (Ok(Some(range)), Ok(view)) = (pass.follow(range).await, projected(&layout, other.entry)) {
+            others.push((*other, range));
+            views.push(view);
+        }
+    }
+    let views: Vec<_> = views.into_iter().map(|(view, projection)| (&view.def, projection)).collect();
+    let columns = Columns::for_views(build.cache.context(), &layout.base, &views).await?;
     let mut pages = columns.scan(build.cache.context(), range.rest(), Detail::Stamps, build.control.max_page_rows());
     while let Some(mut page) = pages.try_next().await? {
         let second = (build.cluster.now() - page.read_at.elapsed().as_micros() as Timestamp) / SECOND;
         build.cache.confirm_unmasked().await?;
         build.control.admit(page.rows.len()).await;
-        page.gap.iter().for_each(|gap| build.unread.note(gap));
-        let mut has_copied = false;
-        let mut outcomes = Vec::with_capacity(page.rows.len());
-        let mut copies = Copies::new();
-        for row in std::mem::take(&mut page.rows) {
-            let base = TimedRow::new(&layout.base, row, second, layout.default_ttl);
-            let is_whole = plan_row(build, &layout, &view.def, projection, &base, &mut copies);
-            outcomes.push((token(&layout.base, &base.row.cells) <= page.through, !is_whole));
-            if !has_copied && !copies.is_empty() {
-                truncation::note_if_first(build, &layout.base, &page, &base.row, send(build, copies.clone())).await?;
-                has_copied = true;
-            }
-            if copies.len() >= MAX_HELD {
-                send(build, std::mem::take(&mut copies)).await?;
-            }
+        if page.gap.is_some() && !others.is_empty() {
+            // The server may read fewer columns of the same partition, so each view tries by itself.
+            drop(pages);
+            return Box::pin(copy_range(build, range, &[])).await;
         }
-        send(build, copies).await?;
-        lock(&build.report).rows_here += outcomes.len() as u64;
-        range.advance(&page, outcomes.into_iter()).await?;
+        let rows = std::mem::take(&mut page.rows).into_iter();
+        let rows: Vec<_> = rows.map(|row| TimedRow::new(&layout.base, row, second, layout.default_ttl)).collect();
+        copy_page(build, &layout, &page, &rows, range).await?;
+        for (other, range) in &mut others {
+            copy_page(other, &layout, &page, &rows, range).await?;
+        }
+    }
+    for (_, range) in others {
+        range.finish().await?;
     }
     Ok(())
+}
+
+async fn copy_page(
+    build: &Build<'_>,
+    layout: &Layout,
+    page: &ScanPage,
+    rows: &[TimedRow],
+    range: &mut LockedRange<'_>,
+) -> Result<()> {
+    let (view, projection) = projected(layout, build.entry)?;
+    page.gap.iter().for_each(|gap| build.unread.note(gap));
+    let mut has_copied = false;
+    let mut outcomes = Vec::with_capacity(rows.len());
+    let mut copies = Copies::new();
+    for base in rows {
+        let is_whole = plan_row(build, layout, &view.def, projection, base, &mut copies);
+        outcomes.push((token(&layout.base, &base.row.cells) <= page.through, !is_whole));
+        if !has_copied && !copies.is_empty() {
+            truncation::note_if_first(build, &layout.base, page, &base.row, send(build, copies.clone())).await?;
+            has_copied = true;
+        }
+        if copies.len() >= MAX_HELD {
+            send(build, std::mem::take(&mut copies)).await?;
+        }
+    }
+    send(build, copies).await?;
+    lock(&build.report).rows_here += outcomes.len() as u64;
+    range.advance(page, outcomes.into_iter()).await
 }
 
 /// Adds the view rows of a base row, and says whether those are all that it should have.

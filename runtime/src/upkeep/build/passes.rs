@@ -48,6 +48,8 @@ pub struct Pass<'a> {
     /// Those of them that were gone through, and stay unfinished for a partition that could not be read.
     blocked: Mutex<BTreeSet<u32>>,
     released: Notify,
+    /// Whether it only goes along with another pass, which has the locks and reports the progress.
+    is_following: bool,
 }
 
 /// A range that a worker has locked, and how far it has got.
@@ -70,15 +72,34 @@ impl<'a> Pass<'a> {
             Target::Copy(copy, stage) => stage.section(cache.context(), cache.table(), copy),
         };
         let (ours, blocked, released) = Default::default();
-        Self { cache, control, target, pass, section, ours, blocked, released }
+        Self { cache, control, target, pass, section, ours, blocked, released, is_following: false }
+    }
+
+    /// The same as one that goes along with a pass over the same table, of so many ranges.
+    pub async fn following(self, ranges: u32) -> Result<Self> {
+        self.propose_ranges(ranges).await?;
+        Ok(Self { is_following: true, ..self })
+    }
+
+    /// Its range with the same rows left as `leader`, if it has one. That needs no lock, as work that is done twice does
+    /// no harm.
+    pub async fn follow(&'a self, leader: &LockedRange<'_>) -> Result<Option<LockedRange<'a>>> {
+        let state = self.state().await?;
+        let Some((checkpoint, false)) = state.ranges.get(leader.index as usize) else { return Ok(None) };
+        let range = self.range(leader.index, state.ranges.len() as u32, checkpoint.clone());
+        Ok(range.filter(|range| range.rest() == leader.rest()))
     }
 
     /// Works until every range is finished, by anyone, or blocked. The first process to come chooses the number of ranges.
     pub async fn run(&'a self, ranges: u32, work: &Work<'a>) -> Result<BuildProgress> {
-        self.section.swap(&self.pass.plan_entry(), None, Some(encode(&PassPlan { ranges })), 0).await?;
+        self.propose_ranges(ranges).await?;
         let workers = self.control.parallelism.min(self.state().await?.ranges.len());
         try_join_all((0..workers).map(|_| self.worker(work))).await?;
         Ok(self.state().await?.progress(self.pass))
+    }
+
+    async fn propose_ranges(&self, ranges: u32) -> Result<()> {
+        self.section.swap(&self.pass.plan_entry(), None, Some(encode(&PassPlan { ranges })), 0).await.map(drop)
     }
 
     async fn worker(&'a self, work: &Work<'a>) -> Result<()> {
@@ -116,20 +137,16 @@ impl<'a> Pass<'a> {
     async fn work_on(&'a self, index: u32, count: u32, work: &Work<'a>) -> Result<()> {
         let stored = self.section.get(&self.pass.checkpoint_entry(index)).await?;
         let checkpoint: Checkpoint = stored.map(|value| self.section.decode(&value)).transpose()?.unwrap_or_default();
-        if checkpoint.is_finished() {
-            return Ok(());
-        }
-        let range = TokenRange::part(index, count);
-        let saved_at = Instant::now();
-        let mut locked =
-            LockedRange { pass: self, index, range, checkpoint, unfinished: (0, 0), is_blocked: false, saved_at };
+        let Some(mut locked) = self.range(index, count, checkpoint) else { return Ok(()) };
         work(&mut locked).await?;
-        if locked.is_blocked {
-            lock(&self.blocked).insert(index);
-        } else {
-            locked.checkpoint.done = 1.0;
-        }
-        locked.save().await
+        locked.finish().await
+    }
+
+    /// A range from its checkpoint on, unless it is finished.
+    fn range(&'a self, index: u32, count: u32, checkpoint: Checkpoint) -> Option<LockedRange<'a>> {
+        let (range, saved_at, unfinished) = (TokenRange::part(index, count), Instant::now(), (0, 0));
+        let locked = LockedRange { pass: self, index, range, checkpoint, unfinished, is_blocked: false, saved_at };
+        (!locked.checkpoint.is_finished()).then_some(locked)
     }
 
     /// Reads and reports the checkpoints, and fails if the build has been called off.
@@ -156,7 +173,9 @@ impl<'a> Pass<'a> {
             // The process that has the repair reports on it more closely.
             BuildPass::Repair => Stage::Waiting,
         };
-        self.control.report(&table, stage, done, rows, seconds_left);
+        if !self.is_following {
+ self.control.report(&table, stage, done, rows, seconds_left);
+}
         Ok(state)
     }
 }
@@ -184,6 +203,16 @@ impl LockedRange<'_> {
             self.pass.state().await?;
         }
         Ok(())
+    }
+
+    /// Notes that the rest of the range has been gone through.
+    pub async fn finish(mut self) -> Result<()> {
+        if self.is_blocked {
+            lock(&self.pass.blocked).insert(self.index);
+        } else {
+            self.checkpoint.done = 1.0;
+        }
+        self.save().await
     }
 
     fn move_checkpoint(&mut self, through: i64, rows: impl Iterator<Item = (bool, bool)>) {

@@ -9,7 +9,7 @@ use crate::{
     error::{Error, Result},
     follow_up::FollowUps,
     model::{TableDef, Value},
-    plan::Layout,
+    plan::{Layout, ViewState},
     schema::SchemaCache,
     upkeep::{
         control::{Control, Stage, lock},
@@ -79,6 +79,11 @@ impl<'a> Build<'a> {
             unread,
             first_copy_read_at,
         })
+    }
+
+    /// Whether the view is filled from the base. An adopted table has most of its rows.
+    pub fn is_copied(&self) -> bool {
+        self.entry.state == ViewState::Building
     }
 
     /// What a copy by this layout reads of the base.

@@ -17,7 +17,7 @@ use crate::{
     follow_up::FollowUps,
     model::Mutability,
     plan::{RowOwner, ViewState},
-    schema::lifecycle,
+    schema::{SchemaCache, lifecycle},
     upkeep::{
         control::{Control, lock},
         follow_ups::{Mode, check_total},
@@ -38,29 +38,84 @@ pub async fn build(
     view: &ViewEntry,
     earlier_writers: EarlierWriters,
 ) -> Result<BuildReport> {
-    let cache = follow_ups.writer.cache();
-    let (context, base) = (cache.context(), cache.table());
-    let entry = lifecycle::start_build(context, base, &view.def.name).await?;
     let mut report = BuildReport::default();
-    if entry.state != ViewState::Ready {
-        let build = Build::begin(follow_ups, control, &entry, earlier_writers).await?;
-        run_pass(&build, BuildPass::Settle).await?;
-        // An adopted table has most of its rows.
-        let is_copied = entry.state == ViewState::Building;
-        if is_copied {
-            copy(&build).await?;
-        } else if entry.def.is_total() {
-            count_adopted(&build).await?;
+    let keep = |_: &ViewEntry, built: Result<BuildReport>| built.map(|built| report = built);
+    build_all(follow_ups, control, std::slice::from_ref(view), earlier_writers, keep).await?;
+    Ok(report)
+}
+
+/// Takes views to ready, with one scan of the base for all that are copied from it. `ended` hears of each, and an error
+/// of its own stops the rest.
+pub async fn build_all(
+    follow_ups: &FollowUps,
+    control: &Control,
+    views: &[ViewEntry],
+    earlier_writers: EarlierWriters,
+    mut ended: impl FnMut(&ViewEntry, Result<BuildReport>) -> Result<()>,
+) -> Result<()> {
+    let cache = follow_ups.writer.cache();
+    let (mut entries, mut builds) = (Vec::new(), Vec::new());
+    for view in views {
+        match lifecycle::start_build(cache.context(), cache.table(), &view.def.name).await {
+            Ok(entry) if entry.state == ViewState::Ready => ended(view, report(cache, &entry, Default::default()).await)?,
+            Ok(entry) => entries.push(entry),
+            Err(error) => ended(view, Err(error))?,
         }
-        build.unread.check(context, &cache.layout(), "the view is not ready until a `backfill` has read it").await?;
-        if entry.dirty || !is_copied || !copy_is_enough(&build).await? {
-            run_pass(&build, BuildPass::Repair).await?;
-        }
-        lifecycle::finish_build(context, base, &entry).await?;
-        report = std::mem::take(&mut lock(&build.report));
     }
+    for entry in &entries {
+        match settle(follow_ups, control, entry, earlier_writers).await {
+            Ok(build) => builds.push(build),
+            Err(error) => ended(entry, Err(error))?,
+        }
+    }
+    for (at, build) in builds.iter().enumerate() {
+        ended(build.entry, complete(build, &builds[at + 1..]).await)?;
+    }
+    Ok(())
+}
+
+/// All that comes before the first copy.
+async fn settle<'a>(
+    follow_ups: &'a FollowUps,
+    control: &'a Control,
+    entry: &'a ViewEntry,
+    earlier_writers: EarlierWriters,
+) -> Result<Build<'a>> {
+    let build = Build::begin(follow_ups, control, entry, earlier_writers).await?;
+    run_pass(&build, BuildPass::Settle).await?;
+    if build.is_copied() {
+        // A write that was not shut out can change a row after its copy.
+        if !build.unread.is_empty() {
+            truncation::ask_for_repair(&build).await?;
+        }
+        // Before the copy too, which may write an earlier run's first row again.
+        truncation::check_first_copies(&build).await?;
+    }
+    Ok(build)
+}
+
+/// The rest of a build. Its scan serves the `later` ones too.
+async fn complete<'a>(build: &'a Build<'a>, later: &'a [Build<'a>]) -> Result<BuildReport> {
+    let (cache, entry) = (build.cache, build.entry);
+    let (context, base) = (cache.context(), cache.table());
+    if build.is_copied() {
+        run_shared_pass(build, BuildPass::Copy, later).await?;
+        truncation::check_first_copies(build).await?;
+    } else if entry.def.is_total() {
+        count_adopted(build).await?;
+    }
+    build.unread.check(context, &cache.layout(), "the view is not ready until a `backfill` has read it").await?;
+    if entry.dirty || !build.is_copied() || !copy_is_enough(build).await? {
+        run_pass(build, BuildPass::Repair).await?;
+    }
+    lifecycle::finish_build(context, base, entry).await?;
+    let built = std::mem::take(&mut *lock(&build.report));
+    report(cache, entry, built).await
+}
+
+async fn report(cache: &SchemaCache, entry: &ViewEntry, built: BuildReport) -> Result<BuildReport> {
     cache.poll().await?;
-    Ok(BuildReport { name: entry.def.table, ..report })
+    Ok(BuildReport { name: entry.def.table.clone(), ..built })
 }
 
 /// Fills the ledger of an adopted total, and then has all writers publish it.
@@ -76,17 +131,6 @@ pub async fn count_adopted(build: &Build<'_>) -> Result<()> {
     catalog::await_writers(context, base, epoch).await.map(drop)
 }
 
-async fn copy(build: &Build<'_>) -> Result<()> {
-    // A write that was not shut out can change a row after its copy.
-    if !build.unread.is_empty() {
-        truncation::ask_for_repair(build).await?;
-    }
-    // Before the copy too, which may write an earlier run's first row again.
-    truncation::check_first_copies(build).await?;
-    run_pass(build, BuildPass::Copy).await?;
-    truncation::check_first_copies(build).await
-}
-
 /// Without claims a batch may have come later still. And where rows pass between base rows, the tombstone of one
 /// hides the older copy of another.
 async fn copy_is_enough(build: &Build<'_>) -> Result<bool> {
@@ -97,18 +141,26 @@ async fn copy_is_enough(build: &Build<'_>) -> Result<bool> {
 }
 
 pub async fn run_pass(build: &Build<'_>, kind: BuildPass) -> Result<()> {
+    run_shared_pass(build, kind, &[]).await
+}
+
+async fn run_shared_pass<'a>(build: &'a Build<'a>, kind: BuildPass, later: &'a [Build<'a>]) -> Result<()> {
     let (context, layout) = (build.cache.context(), build.cache.layout());
     let ranges = match (kind, layout.claims_in_use()) {
         (BuildPass::Settle, Some(claims)) => count_ranges(context, claims).await?,
         (BuildPass::Copy, _) => count_ranges(context, &layout.base).await?,
         (BuildPass::Settle, None) | (BuildPass::Repair, _) => 1,
     };
-    let pass = Pass::new(build.cache, build.control, Target::View(build.entry), kind);
+    let pass_of = |build: &Build<'a>| Pass::new(build.cache, build.control, Target::View(build.entry), kind);
+    let (pass, mut followers) = (pass_of(build), Vec::new());
+    for other in later.iter().filter(|other| other.is_copied() && !other.entry.def.is_total()) {
+        followers.push((other, pass_of(other).following(ranges).await?));
+    }
     let work: &Work<'_> = &|range| match (kind, layout.mutability) {
         (BuildPass::Settle, Mutability::Mutable) => Settling::of(build).shut_out(range).boxed(),
         (BuildPass::Settle, Mutability::Immutable) => late_batches::wait_for_replay(build).boxed(),
         (BuildPass::Copy, _) if build.entry.def.is_total() => count_range(build, range).boxed(),
-        (BuildPass::Copy, _) => copy_range(build, range).boxed(),
+        (BuildPass::Copy, _) => copy_range(build, range, &followers).boxed(),
         (BuildPass::Repair, _) => repair(build).boxed(),
     };
     let (table, view) = (build.cache.table(), &build.entry.def.name);
