@@ -27,7 +27,7 @@ impl Db {
         work: impl AsyncFnOnce(&Self) -> Result<()>,
     ) -> Result<()> {
         let keyspace = format!("viewkeep_bench_{:08x}", fastrand::u32(..));
-        let db = Self { session: connect(nodes).await?, keyspace, nodes: nodes.to_vec() };
+        let db = Self { session: builder().known_nodes(nodes).build().await?.into(), keyspace, nodes: nodes.to_vec() };
         let replication = format!("{{'class': 'SimpleStrategy', 'replication_factor': {replicas}}}");
         db.run(format!("CREATE KEYSPACE {} WITH replication = {replication}", db.keyspace)).await?;
         db.session.use_keyspace(&db.keyspace, false).await?;
@@ -37,9 +37,15 @@ impl Db {
 
     /// Connects to a keyspace that exists.
     pub async fn open(nodes: &[String], keyspace: &str) -> Result<Self> {
-        let session = connect(nodes).await?;
-        session.use_keyspace(keyspace, false).await?;
+        let session = builder().known_nodes(nodes).use_keyspace(keyspace, false).build().await?.into();
         Ok(Self { session, keyspace: keyspace.into(), nodes: nodes.to_vec() })
+    }
+
+    /// The same keyspace through proxies that hold back each reply for `delay`.
+    pub async fn delayed(&self, delay: Duration) -> Result<Self> {
+        let proxies = crate::delay::proxies(&self.nodes, delay).await?;
+        let builder = builder().known_nodes_addr(proxies).use_keyspace(&self.keyspace, false);
+        Ok(Self { session: builder.build().await?.into(), ..self.clone() })
     }
 
     /// The same keyspace over connections of its own, as another process has.
@@ -98,14 +104,12 @@ pub fn native_view(view: &str, base: &str, key: &str) -> String {
     format!("CREATE MATERIALIZED VIEW IF NOT EXISTS {view} AS {select} PRIMARY KEY ({key})")
 }
 
-async fn connect(nodes: &[String]) -> Result<Arc<Session>> {
+fn builder() -> SessionBuilder {
     let profile = ExecutionProfile::builder()
         .consistency(Consistency::Quorum)
         .serial_consistency(Some(SerialConsistency::Serial))
         .request_timeout(Some(Duration::from_secs(120)));
-    let builder = SessionBuilder::new()
-        .known_nodes(nodes)
+    SessionBuilder::new()
         .timestamp_generator(Arc::new(MonotonicTimestampGenerator::new()))
-        .default_execution_profile_handle(profile.build().into_handle());
-    Ok(Arc::new(builder.build().await?))
+        .default_execution_profile_handle(profile.build().into_handle())
 }

@@ -2,6 +2,7 @@
 
 mod check;
 mod db;
+mod delay;
 mod disk;
 mod hot_batches;
 mod immutable;
@@ -105,6 +106,7 @@ enum Part {
     Processes,
     OldRows,
     OneReplica,
+    Delay,
     ManyClaims,
     Disk,
 }
@@ -191,6 +193,11 @@ async fn run_part(part: Part, db: &Db, main: &Setup, options: &Options) -> Resul
         }
         Part::Processes => rows::run(db, "4 processes", &Setup { processes: 4, ..variant }).await,
         Part::OldRows => rows::run(db, "old rows", &Setup { old_rows: true, ..variant }).await,
+        Part::Delay => {
+            let db = db.delayed(Duration::from_millis(1)).await?;
+            rows::run(&db, "1 ms away", &variant).await?;
+            rows::run(&db, "1 ms away, 16 in flight", &Setup { in_flight: 16, rows: operations(1000), ..variant }).await
+        }
         Part::OneReplica => {
             Db::with_keyspace(db.nodes(), 1, async |db| rows::run(db, "1 replica", &variant).await).await
         }

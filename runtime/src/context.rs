@@ -39,7 +39,10 @@ impl Context {
 
     /// The pages of a read that may take any time, as each request has a deadline of its own.
     pub fn pages(&self, read: Read) -> BoxStream<'_, Result<Vec<StoredRow>>> {
-        store::pages_from(read, move |read| async move { store::retry(self.deadline(), || self.store.read(&read)).await })
+        store::pages_from(
+            read,
+            move |read| async move { store::retry(self.deadline(), || self.store.read(&read)).await },
+        )
     }
 
     /// The time on a node's clock.

@@ -80,6 +80,10 @@ impl<K: Eq + Hash, T> Waiting<K, T> {
         waiting.drain(..count).collect()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.all.get(&self.key).is_none_or(|waiting| waiting.is_empty())
+    }
+
     fn stays_listed(&mut self) -> bool {
         self.is_listed = self.all.remove_if(&self.key, |_, waiting| waiting.is_empty()).is_none();
         self.is_listed

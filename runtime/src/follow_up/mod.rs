@@ -9,6 +9,8 @@ pub mod ledger;
 
 mod turns;
 
+mod recent_steps;
+
 mod totals;
 
 mod recount;

@@ -1,16 +1,20 @@
 //! The step that brings one group of a total up to date with some base rows.
 //!
-//! It reads the group's head, *then* the rows and their entries in the ledger, and changes head and entries by one
+//! It reads the group's head and the rows' entries in the ledger, *then* the rows, and changes head and entries by one
 //! compare-and-set. Every step raises the head's version, so one that read a row before a later step did can no longer
 //! be applied. Each entry is a condition too, as a plain read can mix two versions.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use futures::{FutureExt, future::join_all, try_join};
-use tokio::{sync::oneshot, time::Instant};
+use futures::{FutureExt, future::join_all, join};
+use tokio::{
+    sync::oneshot,
+    time::{Instant, sleep},
+};
 
 use super::{
     ledger::{self, FIGURES_COLUMN, Head},
+    recent_steps::RecentSteps,
     turns::Turn,
 };
 use crate::{
@@ -20,11 +24,17 @@ use crate::{
     plan::{Figures, Projection, TotalTables, ViewId, ViewLayout},
     schema::Purpose,
     store::{Backoff, Exchange, Fault, Swap},
-    write::{Permit, TableIo, Writer},
+    write::{Permit, TableIo, Writer, journal::Committed},
 };
 
 /// The most requests that one step serves.
 const MERGED: usize = 512;
+
+/// A step with fewer members than this is mostly the cost of its transaction.
+const FEW: usize = 64;
+
+/// The longest that a busy group waits for more members between two steps.
+const LONGEST_GATHERING: Duration = Duration::from_millis(100);
 
 /// Keeps the totals of one table. All that waits for a group shares one step.
 pub struct Totals {
@@ -45,9 +55,19 @@ pub enum Counted {
 struct Request {
     member: Option<Key>,
     above: Timestamp,
+    known: Option<Known>,
+}
+
+/// What a member adds to the group as one commit has left it.
+#[derive(Clone)]
+struct Known {
+    adds: Option<Figures>,
+    noted: Instant,
 }
 
 type Group = Waiting<(ViewId, Key), merging::Request<Request, Counted>>;
+/// A member's key in the ledger, and what is stored there.
+type Entry = (Key, Option<Value>);
 type Replies = Vec<oneshot::Sender<Result<Counted>>>;
 
 struct Step<'a> {
@@ -66,6 +86,8 @@ struct Step<'a> {
 #[derive(Default)]
 struct Taken {
     by_member: BTreeMap<Option<Key>, Replies>,
+    /// For the members that have just one request.
+    known: BTreeMap<Key, Known>,
     above: Timestamp,
 }
 
@@ -78,23 +100,58 @@ impl Totals {
     /// Makes a group count the base row `member` as that stands now, and shows the figures at a write time that is
     /// `above` this. A total that is no longer kept needs nothing.
     pub async fn count(&self, total: ViewId, group: Key, member: Option<Key>, above: Timestamp) -> Result<Counted> {
-        let request = Request { member, above };
+        self.ask(total, group, Request { member, above, known: None }).await
+    }
+
+    /// The same after a commit to `member`, which may be known to have left the row so.
+    pub(super) async fn count_commit(
+        &self,
+        total: ViewId,
+        group: Key,
+        member: Option<Key>,
+        committed: Option<&Committed>,
+    ) -> Result<Counted> {
+        let known = committed.and_then(|Committed { layout, image, noted }| {
+            let (_, groups) = layout.totals().zip(&image.totals).find(|((view, _), _)| view.id == total)?;
+            Some(Known { adds: groups.get(&group).cloned(), noted: *noted })
+        });
+        self.ask(total, group, Request { member, above: 0, known }).await
+    }
+
+    async fn ask(&self, total: ViewId, group: Key, request: Request) -> Result<Counted> {
         self.waiting.ask((total, group), request, &self.writer, |writer, group| serve(writer, group).boxed()).await
     }
 }
 
 async fn serve(writer: &Writer, waiting: &Group) {
-    let mut taken = Taken::default();
-    let result = run_step(writer, waiting, &mut taken).await;
+    let mut recent = RecentSteps::default();
+    while !waiting.is_empty() {
+        serve_once(writer, waiting, &mut recent).await;
+    }
+}
+
+async fn serve_once(writer: &Writer, waiting: &Group, recent: &mut RecentSteps) {
+    let (mut taken, began) = (Taken::default(), Instant::now());
+    let result = run_step(writer, waiting, &mut taken, recent).await;
     if taken.by_member.is_empty() && !matches!(result, Ok(Some(_))) {
         taken.by_member.insert(None, waiting.take(MERGED).into_iter().map(|(_, reply)| reply).collect());
     }
     let result = result.map(|counted| counted.unwrap_or(Counted::Shown));
+    let members = taken.by_member.len();
     taken.by_member.into_values().flatten().for_each(|reply| _ = reply.send(result.clone()));
+    // The group is busy, and a step that serves twice as many costs the servers little more.
+    if (2..FEW).contains(&members) {
+        sleep(began.elapsed().min(LONGEST_GATHERING)).await;
+    }
 }
 
 /// Gives `None` if the total is not kept.
-async fn run_step(writer: &Writer, waiting: &Group, taken: &mut Taken) -> Result<Option<Counted>> {
+async fn run_step(
+    writer: &Writer,
+    waiting: &Group,
+    taken: &mut Taken,
+    recent: &mut RecentSteps,
+) -> Result<Option<Counted>> {
     let (io, (total, group)) = (writer.io(), &waiting.key);
     let permit = &writer.permits().acquire(Purpose::Repair).await?;
     let layout = &permit.layout;
@@ -109,23 +166,37 @@ async fn run_step(writer: &Writer, waiting: &Group, taken: &mut Taken) -> Result
 
     let head_key = ledger::key(*total, group, None);
     let mut turn = Turn::new(io, tables, &head_key, permit.cluster);
-    let head = step.swap_in_turn(&mut turn, waiting, taken).await;
-    let (counted, ()) = futures::join!(async { step.publish(head?).await }, turn.leave());
+    let head = step.swap_in_turn(&mut turn, waiting, taken, recent).await;
+    let (counted, ()) = join!(async { step.publish(head?).await }, turn.leave());
     counted.map(Some)
 }
 
 impl Step<'_> {
-    async fn swap_in_turn(&self, turn: &mut Turn<'_>, waiting: &Group, taken: &mut Taken) -> Result<Head> {
+    async fn swap_in_turn(
+        &self,
+        turn: &mut Turn<'_>,
+        waiting: &Group,
+        taken: &mut Taken,
+        recent: &mut RecentSteps,
+    ) -> Result<Head> {
         let mut backoff = Backoff::default();
         loop {
-            let stored = figures_of(turn.wait(self.deadline).await?);
-            for (Request { member, above }, reply) in waiting.take(MERGED.saturating_sub(taken.by_member.len())) {
-                taken.above = taken.above.max(above);
-                taken.by_member.entry(member.map(|key| self.base.identity(&key))).or_default().push(reply);
+            self.take(waiting, taken);
+            // The entries lie beside the head, so one request reads them all.
+            let (head, mut entries) = join!(turn.wait(self.deadline), self.read_entries(taken));
+            let stored = figures_of(head?);
+            if turn.has_met_others() {
+                self.take(waiting, taken);
+                entries = self.read_entries(taken).await;
             }
-            let (head, swap) = self.plan(stored, taken).await?;
+            taken.known.retain(|member, known| recent.have_left_alone(member, known.noted, stored.as_ref()));
+            let (head, swap) = self.plan(stored.clone(), entries, taken).await?;
             let error = match tokio::time::timeout_at(self.deadline, self.io.context().store.swap(&swap)).await {
-                Ok(Ok(true)) => return Ok(head),
+                Ok(Ok(true)) => {
+                    let members = taken.by_member.keys().flatten().cloned().collect();
+                    recent.add(stored.as_ref(), ledger::encode(&head), members, Instant::now());
+                    return Ok(head);
+                }
                 Ok(Err(error)) if error.fault == Fault::Refused => return Err(error.into()),
                 Ok(Err(error)) => error.into(),
                 Ok(Ok(false)) | Err(_) => ErrorKind::TimedOut { doing: "waiting for other writers of a total" }.into(),
@@ -137,11 +208,46 @@ impl Step<'_> {
         }
     }
 
+    fn take(&self, waiting: &Group, taken: &mut Taken) {
+        for (Request { member, above, known }, reply) in waiting.take(MERGED.saturating_sub(taken.by_member.len())) {
+            taken.above = taken.above.max(above);
+            let member = member.map(|key| self.base.identity(&key));
+            let replies = taken.by_member.entry(member.clone()).or_default();
+            replies.push(reply);
+            match (member, known) {
+                (Some(member), Some(known)) if replies.len() == 1 => _ = taken.known.insert(member, known),
+                (Some(member), _) => _ = taken.known.remove(&member),
+                (None, _) => {}
+            }
+        }
+    }
+
+    /// The entry of each member, in their order.
+    async fn read_entries(&self, taken: &Taken) -> Vec<Result<Entry>> {
+        let read = |member: &Key| {
+            let key = ledger::key(self.view.id, self.group, Some(member));
+            async move { Ok((key.clone(), figures_of(self.io.read_cells(&self.tables.ledger, key, self.deadline).await?))) }
+        };
+        join_all(taken.by_member.keys().flatten().map(read).collect::<Vec<_>>()).await
+    }
+
     /// A member that cannot be read is answered here, so that it does not hold up the others.
-    async fn plan(&self, stored: Option<Value>, taken: &mut Taken) -> Result<(Head, Swap)> {
+    async fn plan(
+        &self,
+        stored: Option<Value>,
+        entries: Vec<Result<Entry>>,
+        taken: &mut Taken,
+    ) -> Result<(Head, Swap)> {
         let mut head = Head::decode(stored.as_ref())?;
         let members: Vec<Key> = taken.by_member.keys().flatten().cloned().collect();
-        let reads = join_all(members.iter().map(|member| self.read_member(member)).collect::<Vec<_>>()).await;
+        let reads = join_all(
+            members
+                .iter()
+                .zip(entries)
+                .map(|(member, entry)| self.read_member(member, entry, taken.known.get(member)))
+                .collect::<Vec<_>>(),
+        )
+        .await;
         self.io.cache.confirm_unmasked().await?;
         let mut exchanges = Vec::with_capacity(members.len() + 1);
         for (member, read) in members.into_iter().zip(reads) {
@@ -164,14 +270,21 @@ impl Step<'_> {
     }
 
     /// The change to a member's entry, with what it added and what it adds now.
-    async fn read_member(&self, member: &Key) -> Result<(Exchange, Figures, Figures)> {
-        let key = ledger::key(self.view.id, self.group, Some(member));
-        let (entry, row) = try_join!(
-            self.io.read_cells(&self.tables.ledger_figures, key.clone(), self.deadline),
-            self.io.read_cells(&self.base, member.clone(), self.deadline)
-        )?;
-        let is = row.and_then(|row| self.projection.project(&row).contributions.remove(self.group));
-        let exchange = Exchange { key, expected: figures_of(entry), new: is.as_ref().map(ledger::encode) };
+    async fn read_member(
+        &self,
+        member: &Key,
+        entry: Result<Entry>,
+        known: Option<&Known>,
+    ) -> Result<(Exchange, Figures, Figures)> {
+        let (key, expected) = entry?;
+        let is = match known {
+            Some(known) => known.adds.clone(),
+            None => {
+                let row = self.io.read_cells(&self.base, member.clone(), self.deadline).await?;
+                row.and_then(|row| self.projection.project(&row).contributions.remove(self.group))
+            }
+        };
+        let exchange = Exchange { key, expected, new: is.as_ref().map(ledger::encode) };
         let was = exchange.expected.as_ref().map_or(Ok(Figures::EMPTY), ledger::decode)?;
         Ok((exchange, was, is.unwrap_or(Figures::EMPTY)))
     }

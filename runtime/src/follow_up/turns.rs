@@ -61,6 +61,11 @@ impl<'a> Turn<'a> {
         }
     }
 
+    /// Whether it has had to wait, or to try again.
+    pub fn has_met_others(&self) -> bool {
+        self.seated_at.is_some()
+    }
+
     /// Has those who came later wait.
     pub async fn take_seat(&mut self, deadline: Instant) -> Result<()> {
         if self.seated_at.is_none_or(|at| at.elapsed() >= RENEWAL) {

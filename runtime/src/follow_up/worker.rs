@@ -23,12 +23,12 @@ use super::{
 use crate::{
     error::{Error, ErrorKind, Result},
     merging::{Merging, Request, Waiting},
-    model::{Key, Row},
-    plan::Layout,
+    model::Key,
+    plan::Image,
     protocol::{FollowUp, Owed, Repair},
     write::{
         Intent, Write, Writer,
-        journal::{Follower, Note, Origin},
+        journal::{Committed, Follower, Note, Origin},
     },
 };
 
@@ -61,9 +61,6 @@ pub struct FollowUps {
     /// Held by the task that looks out for dead writers.
     pub(super) watcher: Arc<Mutex<()>>,
 }
-
-/// The row that a commit is known to have left.
-type Committed = Option<(Arc<Layout>, Row)>;
 
 impl FollowUps {
     /// It takes over the notes of `writer`.
@@ -107,7 +104,7 @@ impl FollowUps {
     pub(super) async fn work_off(
         self: &Arc<Self>,
         owed: &mut Owed,
-        committed: Committed,
+        committed: Option<Committed>,
         caller: Option<oneshot::Sender<()>>,
     ) -> Result<()> {
         if let Some(key) = owed.unfenced.clone() {
@@ -147,17 +144,17 @@ impl FollowUps {
     }
 
     /// Gives what is left of those that failed.
-    async fn run_all(self: &Arc<Self>, all: Vec<FollowUp>, committed: &Committed) -> Vec<(FollowUp, Error)> {
+    async fn run_all(self: &Arc<Self>, all: Vec<FollowUp>, committed: &Option<Committed>) -> Vec<(FollowUp, Error)> {
         let run = |mut follow_up| async move {
             self.run(&mut follow_up, committed).await.err().map(|error| (follow_up, error))
         };
         stream::iter(all).map(run).buffer_unordered(STEPS_AT_ONCE).filter_map(std::future::ready).collect().await
     }
 
-    async fn run(self: &Arc<Self>, follow_up: &mut FollowUp, committed: &Committed) -> Result<()> {
+    async fn run(self: &Arc<Self>, follow_up: &mut FollowUp, committed: &Option<Committed>) -> Result<()> {
         match follow_up {
             FollowUp::Count { total, group, member } => {
-                match self.totals.count(*total, group.clone(), member.clone(), 0).await? {
+                match self.totals.count_commit(*total, group.clone(), member.clone(), committed.as_ref()).await? {
                     Counted::Shown => Ok(()),
                     Counted::Overflowed(error) => {
                         *member = None;
@@ -166,7 +163,11 @@ impl FollowUps {
                 }
             }
             FollowUp::CopyFromParents(key) => match committed {
-                Some((layout, row)) if !copies::has_stale_copy(self.writer.io(), layout, row).await? => Ok(()),
+                Some(Committed { layout, image: Image { row: Some(row), .. }, .. })
+                    if !copies::has_stale_copy(self.writer.io(), layout, row).await? =>
+                {
+                    Ok(())
+                }
                 _ => Box::pin(self.copy_from_parents(key.clone())).await,
             },
             FollowUp::CopyToChildren(key) => {
@@ -190,7 +191,7 @@ impl FollowUps {
 }
 
 impl Follower for FollowUps {
-    fn follow_up(self: Arc<Self>, mut note: Note, mut committed: Committed, caller: oneshot::Sender<()>) {
+    fn follow_up(self: Arc<Self>, mut note: Note, mut committed: Option<Committed>, caller: oneshot::Sender<()>) {
         let (under_way, mut caller) = (self.under_way.subscribe(), Some(caller));
         tokio::spawn(async move {
             let mut pause = Duration::from_millis(100);

@@ -103,6 +103,9 @@ impl Change {
 }
 
 impl Mutation {
+    /// How much of its [`size`](Self::size) a batch is spared that has its table and partition already.
+    pub const PARTITION_SIZE: usize = PARTITION;
+
     /// The bytes that it adds to a batch, as Cassandra 5.0 counts them, if it is alone in its partition.
     pub fn size(&self) -> usize {
         PARTITION + self.row_size() + self.change_size()
@@ -117,6 +120,7 @@ impl Mutation {
         let cells_size = |cells: &[Cell]| -> usize {
             let size = |(column, cell): (&ColumnDef, &Cell)| match cell {
                 Cell::Unset => 0,
+                Cell::Null if column.unfrozen => COLLECTION,
                 Cell::Null => CELL,
                 Cell::Value(value) => value_size(column, value),
             };

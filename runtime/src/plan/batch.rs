@@ -35,6 +35,17 @@ pub enum BaseWrite {
     Untouched,
 }
 
+/// Which of a view row's cells are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ViewCells {
+    /// All, so that it is never seen in part while an earlier batch is still landing.
+    All,
+    /// It is known to be there, so those that changed. One that expires still gets all, which then go in one instant.
+    ChangedIfLasting,
+    /// Those that changed, as the batch would else be too large.
+    Changed,
+}
+
 /// A change to one row.
 #[derive(Clone, Copy, Debug)]
 pub struct RowChange<'a> {
@@ -60,9 +71,8 @@ pub struct RowChange<'a> {
     pub marker: Marker,
     /// How much of the old row is certain.
     pub trust: Trust,
-    /// Whether a view row that stays gets only the cells that changed, which makes the batch smaller. A whole
-    /// row is better, as it is never seen in part while an earlier batch is still landing.
-    pub spares_view_cells: bool,
+    /// What a view row gets that keeps its key and changes.
+    pub view_cells: ViewCells,
     /// Further view keys that may hold a row: those of rivals, and strays.
     pub stale: &'a [(ViewId, Key)],
     /// Keys of unique views that another base row holds. Nothing under them is written or deleted.
@@ -101,7 +111,7 @@ impl<'a> RowChange<'a> {
             replaces: true,
             marker: Marker::Written,
             trust: Trust::Everything,
-            spares_view_cells: false,
+            view_cells: ViewCells::All,
             stale: &[],
             held_by_others: &[],
         }
@@ -109,7 +119,8 @@ impl<'a> RowChange<'a> {
 
     /// Works out the mutations.
     pub fn plan(&self) -> Planned {
-        let mut planned = Planned::default();
+        // Room for a move in each view, and for the mark.
+        let mut planned = Planned { mutations: Vec::with_capacity(2 + 2 * self.new.views.len()), ..Planned::default() };
         planned.base = self.plan_base(&mut planned.mutations);
         for (at, (view, projection)) in self.layout.kept().enumerate() {
             let written = self.plan_view_rows(at, view, projection, &mut planned.mutations);
@@ -149,7 +160,14 @@ impl<'a> RowChange<'a> {
             match old.filter(|_| !is_renewed && old_expiries.agrees_with(expiries)) {
                 _ if !trusted || may_have_others_cells => write.overwrite(out),
                 Some(old) if old == row => continue,
-                Some(old) if self.spares_view_cells => write.write(Marker::Left, |at| changed(old, row, at), out),
+                Some(old) if self.view_cells == ViewCells::Changed => {
+                    write.write(Marker::Left, |at| changed(old, row, at), out)
+                }
+                Some(old)
+                    if self.view_cells == ViewCells::ChangedIfLasting && expiries.agrees_with(&Expiries::LASTING) =>
+                {
+                    write.write(Marker::Written, |at| changed(old, row, at), out)
+                }
                 _ => write.write(Marker::Written, |at| whole(old, row, at), out),
             }
             written += 1;

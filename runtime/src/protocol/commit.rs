@@ -17,7 +17,7 @@ use super::{
 use crate::{
     error::Result,
     model::{Key, Mutation, SECOND},
-    plan::{BaseWrite, Expiry, Marker, Planned, RowChange, RowOwner, Trust, ViewId},
+    plan::{BaseWrite, Expiry, Marker, Planned, RowChange, RowOwner, Trust, ViewCells, ViewId},
 };
 
 /// The most bytes of deleted view keys that a mark lists. More go in a claim, which counts against no batch.
@@ -81,6 +81,13 @@ pub fn plan_commit(
     let mut stale = stale_keys(row, slot, process, fill);
     stale.retain(|(view, _)| !is_passed_on(*view));
     stale.extend_from_slice(&rights.deletes);
+    let may_lack_view_rows = slot.mark.as_ref().map(|mark| process.may_lack_view_rows(mark));
+    let view_cells = match (fill, may_lack_view_rows) {
+        (Fill::Least | Fill::InPieces, _) => ViewCells::Changed,
+        (Fill::Thorough, Some(false)) => ViewCells::ChangedIfLasting,
+        // With no mark, another program may have written the row last.
+        (Fill::Thorough, Some(true) | None) => ViewCells::All,
+    };
     let mut planned = RowChange {
         layout,
         key: &row.key,
@@ -93,7 +100,7 @@ pub fn plan_commit(
         replaces: change.replaces || is_renewed && !layout.base.is_statics(),
         marker,
         trust,
-        spares_view_cells: fill != Fill::Thorough,
+        view_cells,
         held_by_others: &rights.held_by_others,
         stale: &stale,
     }
@@ -105,6 +112,10 @@ pub fn plan_commit(
     let (mut mark, mut listing) = (Mark::of(&own.claim, process.doubts), None);
     let life = mark.describe(layout, &row.new, &new_expiries, now);
     mark.detail.base = planned.base;
+    let view_rows: usize = row.new.views.iter().map(|rows| rows.len()).sum();
+    let written: usize = planned.counts.iter().map(|(_, written, _)| written).sum();
+    let has_all_view_rows = view_cells == ViewCells::All && written == view_rows && layout.lacking().next().is_none();
+    mark.detail.relies_on_earlier = may_lack_view_rows == Some(true) && !has_all_view_rows;
     match std::mem::take(&mut planned.deleted) {
         deleted if deleted.size() <= KEYS_IN_MARK && fill != Fill::InPieces => mark.deleted = deleted,
         deleted => listing = Some(own.claim.listing_deletes(deleted)),

@@ -58,6 +58,8 @@ pub struct MarkDetail {
     pub later_digests: Vec<(i64, u64)>,
     /// In a unique view's slot, how many rows have taken the key, one after another, since the view was ready.
     pub takes: u32,
+    /// Whether it leaves alone a view row that an earlier commit, which may still be landing, has written.
+    pub relies_on_earlier: bool,
 }
 
 impl Mark {
@@ -106,7 +108,7 @@ impl Mark {
     /// claim and withdrawal, so a slot stays one small row however often it is written.
     pub fn place(&self, layout: &Layout, slot: &Slot, now: Timestamp, ttl: u32) -> Mutation {
         let ttl = life(layout, (self.timestamp - now).max(i64::from(ttl) * SECOND));
-        let change = Change::Insert { cells: vec![Cell::Null, Cell::Value(encode(self, &Some(&self.detail)))], ttl };
+        let change = Change::Update { cells: vec![Cell::Null, Cell::Value(encode(self, &Some(&self.detail)))], ttl };
         Mutation { table: layout.claims.clone(), key: slot.key(), timestamp: self.timestamp, change }
     }
 }

@@ -19,13 +19,17 @@ impl<T> Packer<T> {
 
     /// Adds items that stay together. `partition` is theirs if the batch is unlogged, as only then does it count.
     pub fn add(&mut self, items: impl IntoIterator<Item = T>, bytes: usize, partition: Option<Value>) {
-        let is_new = partition.as_ref().is_some_and(|partition| !self.partitions.contains(partition));
-        if !self.has_room(bytes, is_new) {
+        if !self.fits(bytes, partition.as_ref()) {
             self.close();
         }
         self.partitions.extend(partition.filter(|partition| !self.partitions.contains(partition)));
         self.bytes += bytes;
         self.open.extend(items);
+    }
+
+    /// Whether [`add`](Self::add) would put such items into the open batch.
+    pub fn fits(&self, bytes: usize, partition: Option<&Value>) -> bool {
+        self.has_room(bytes, partition.is_some_and(|partition| !self.partitions.contains(partition)))
     }
 
     /// Whether the open batch can take this many more bytes, perhaps of another partition.

@@ -64,7 +64,9 @@ async fn apply_batch(rows: &mut [WorkingRow<'_>], writes: &[(usize, &QueuedWrite
         let row = &mut rows[at];
         before.entry(at).or_insert_with(|| (row.row.clone(), row.change.clone(), row.answers.len()));
         let answer = match row.apply_checked(write, statics).await {
-            Ok(Some(Reply::Absent)) => Err(ErrorKind::RowNotFound { table: row.table.layout.base.name().into() }.into()),
+            Ok(Some(Reply::Absent)) => {
+                Err(ErrorKind::RowNotFound { table: row.table.layout.base.name().into() }.into())
+            }
             answer => answer,
         };
         let answer = answer.transpose().map_or(Answer::Stalled, Answer::Ended);

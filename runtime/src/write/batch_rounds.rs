@@ -141,7 +141,8 @@ fn part(joined: &mut [QueuedRow], batches: &mut [QueuedBatch]) {
     for (number, batch) in batches.iter_mut().enumerate() {
         for (row, _) in &mut batch.rows {
             let same = joined.iter_mut().find(|other| Arc::ptr_eq(&other.io, &row.io) && other.slot == row.slot);
-            row.writes.extend(same.into_iter().flat_map(|same| same.writes.extract_if(.., |write| write.batch == number)));
+            row.writes
+                .extend(same.into_iter().flat_map(|same| same.writes.extract_if(.., |write| write.batch == number)));
         }
     }
 }

@@ -65,7 +65,11 @@ impl Commit {
             let process = row.table.this_process();
             let RowCommit { mut planned, mark, listing } =
                 protocol::plan_commit(&row.transition, &row.own, &row.key_rights, &process, fill)?;
-            changes.append(&mut planned.mutations);
+            if changes.is_empty() {
+                changes = planned.mutations;
+            } else {
+                changes.append(&mut planned.mutations);
+            }
             row_marks.push(mark);
             listings.extend(listing.map(|listing| (at, listing)));
             counts.extend((!planned.counts.is_empty()).then(|| (row.table.clone(), planned.counts)));
@@ -86,7 +90,13 @@ impl Commit {
         if fill == Fill::InPieces {
             let pieces = Pieces::new(table, changes, [key_marks, row_marks])?;
             listings.iter_mut().for_each(|(_, listing)| listing.lease_millis += pieces.extra_time.as_millis() as u32);
-            return Ok(Self { outreaches, fullness: f64::INFINITY, requests: Requests::Pieces(pieces), listings, counts });
+            return Ok(Self {
+                outreaches,
+                fullness: f64::INFINITY,
+                requests: Requests::Pieces(pieces),
+                listings,
+                counts,
+            });
         }
         let logging =
             if !counts.is_empty() || rows.iter().any(|row| row.table.layout.base.name() != table.layout.base.name()) {

@@ -4,7 +4,7 @@ use futures::future::try_join_all;
 use tokio::{sync::oneshot, time::Instant};
 
 use super::{
-    journal::{Note, Origin},
+    journal::{Committed, Note, Origin},
     row::ClaimedRow,
 };
 use crate::{
@@ -71,12 +71,12 @@ pub(super) fn hand_over(rows: Vec<ClaimedRow>, result: &Result<()>) -> Vec<onesh
                 // A row that is known to be gone has no copy to check.
                 let has_row = transition.new.row.is_some();
                 note.owed.follow_ups.retain(|follow_up| has_row || !matches!(follow_up, FollowUp::CopyFromParents(_)));
-                committed = transition.new.row.map(|row| (transition.layout, row));
+                committed = Some(Committed { layout: transition.layout, image: transition.new, noted: note.noted });
             }
             Err(Outcome::NotApplied) => {
- note.cancel();
- return None;
-}
+                note.cancel();
+                return None;
+            }
             Err(Outcome::Unknown) => {}
         }
         note.owes_anything().then(|| table.io.journal.hand_over(note, committed))

@@ -313,7 +313,8 @@ impl<'a> Round<'a> {
         }
         let (rows, deadline) = (self.queued.iter().zip(&self.tables), self.deadline);
         // A row whose batch fails beside others must stay as it is, so it must be known.
-        let are_replaced = self.atomicity != Atomicity::SeveralBatches && rows.clone().all(|(row, table)| apply::replaces_whole_row(&table.layout, &row.writes));
+        let are_replaced = self.atomicity != Atomicity::SeveralBatches
+            && rows.clone().all(|(row, table)| apply::replaces_whole_row(&table.layout, &row.writes));
         let reads = rows.map(|(row, table)| async move {
             let past = if are_replaced {
                 Past::Replaced

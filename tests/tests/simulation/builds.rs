@@ -45,6 +45,11 @@ release!(
     #[view(by_score, key(score, id))]
     RankedPlayer
 );
+release!(
+    #[view(ranking, key(score, id))]
+    #[view(by_score, key(score, id))]
+    TwiceRankedPlayer
+);
 
 const ROWS: i32 = 4;
 
@@ -72,6 +77,8 @@ async fn scenario(world: Arc<World>) {
     // A later write would mend a missing row, so some runs stop writing before the copy.
     let (writes_left, is_built) = (Cell::new(rng.u32(10..80)), Cell::new(false));
     let writers: Vec<_> = (0..3).map(|_| write(&world, rng.fork(), &writes_left, &is_built)).collect();
+    // Two views share a scan, unless an attempt builds only the first.
+    let has_two_views = rng.bool();
     let deploy = async {
         sleep(ms(rng.u64(..4000))).await;
         for attempt in 0.. {
@@ -79,7 +86,16 @@ async fn scenario(world: Arc<World>) {
                 world.cluster.state().weather = Weather::default();
             }
             let (link, keyspace) = start(&world, &mut rng);
+            let builds_first_alone = rng.u8(..4) == 0;
             let build = async {
+                if has_two_views {
+                    keyspace.sync::<TwiceRankedPlayer>().await?;
+                    let players = keyspace.table::<TwiceRankedPlayer>().await?;
+                    if builds_first_alone {
+                        players.backfill().view("ranking").await?;
+                    }
+                    return players.backfill().await;
+                }
                 keyspace.sync::<RankedPlayer>().await?;
                 keyspace.table::<RankedPlayer>().await?.backfill().await
             };
@@ -97,6 +113,9 @@ async fn scenario(world: Arc<World>) {
     };
     join(join_all(writers), deploy).await;
     check(&world).await;
+    if has_two_views {
+        assert_eq!(rows(&world, "players_ranking").await, rows(&world, "players").await);
+    }
 }
 
 /// The old release's write lands before the copy, and the write that passed it lands after.

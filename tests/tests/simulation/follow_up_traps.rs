@@ -2,7 +2,13 @@
 
 use futures::future::{join, join_all};
 use tokio::time::{Instant, sleep};
-use viewkeep::{ErrorKind, MaterializedView, internals::model::Change};
+use viewkeep::{
+    ErrorKind, MaterializedView,
+    internals::{
+        model::{Cell, Change, Mutation},
+        store::{BatchLog, Store},
+    },
+};
 
 use crate::{
     builds::{select, start, until_crash},
@@ -324,6 +330,89 @@ fn a_journal_is_deleted_a_page_at_a_time() {
         assert_eq!(entries.len(), 100);
         assert!(deletes.len() <= 6 && deletes.iter().all(|delete| delete.key.len() == 1), "{deletes:?}");
         assert!(entries.iter().all(|entry| deletes.iter().any(|delete| delete.key[0] == entry.key[0])));
+    });
+}
+
+#[test]
+fn a_busy_group_takes_few_steps() {
+    directed(async |world| {
+        let (link, keyspace) = start(world, &mut world.rng());
+        keyspace.sync::<Payment>().await.unwrap();
+        let payments = keyspace.table::<Payment>().await.unwrap();
+        (world.cluster.state().weather.latency, link.state().records) = (3, true);
+        let pay = async |caller: i32| {
+            for id in 0..50 {
+                payments.put(&Payment { id: 50 * caller + id, account: 1, cents: 2 }).await.unwrap();
+            }
+        };
+        join_all((0..16).map(pay)).await;
+        assert_eq!(
+            select(world, "payments_per_account", ["payments", "cents"]).await,
+            [[Some(800), Some(1600)]].into()
+        );
+        let steps = link.state().sent.iter().filter(|(step, _)| *step == Step::Count).count();
+        assert!(steps < 100, "{steps} steps");
+    });
+}
+
+#[test]
+fn a_journal_that_cannot_be_read_is_shown_and_holds_up_no_other() {
+    directed(async |world| {
+        let damaged = Service::install(world).await;
+        damaged.link.state().records = true;
+        damaged.die_putting(post(0, 1), Step::Count, Fate::doubtful(Share::Nothing, Rest::Held)).await;
+        let sent = std::mem::take(&mut damaged.link.state().sent).into_iter().flat_map(|(_, mutations)| mutations);
+        let note = sent.into_iter().find(|note| note.key[0].starts_with(b"viewkeep journal")).unwrap();
+        let change = Change::Update { cells: vec![Cell::Unset, Cell::Value(vec![9].into())], ttl: 0 };
+        let damage = Mutation { timestamp: note.timestamp + 1, change, ..note };
+        world.cluster.store.write(&[&damage], BatchLog::Logged).await.unwrap();
+        Service::start(world).await.die_putting(post(1, 2), Step::Commit, Fate::FINE).await;
+
+        let survivor = Service::start(world).await;
+        sleep(secs(30)).await;
+        assert!(counts(world).await.contains(&[2, 1]));
+        let owed = survivor.posts.status().await.unwrap().owed;
+        assert!(matches!(&owed[..], [only] if only.problem.as_ref().unwrap().contains("cannot be read")), "{owed:?}");
+        let error = survivor.keyspace.finish_follow_ups().await.unwrap_err();
+        assert!(matches!(error.kind(), ErrorKind::StoredFormat { .. }), "{error}");
+    });
+}
+
+#[test]
+fn a_watch_finishes_a_dead_writers_follow_ups_within_30_seconds() {
+    directed(async |world| {
+        let (link, writer) = start(world, &mut world.rng());
+        writer.sync::<Payment>().await.unwrap();
+        let payments = writer.table::<Payment>().await.unwrap();
+        tokio::spawn(start(world, &mut world.rng()).1.watch().into_future());
+        sleep(secs(5)).await;
+        link.next(Step::Commit, Fate::FINE.then_crash());
+        until_crash(&link, async { payments.put(&Payment { id: 0, account: 1, cents: 2 }).await.unwrap() }).await;
+        sleep(secs(30)).await;
+        assert_eq!(select(world, "payments_per_account", ["payments", "cents"]).await, [[Some(1), Some(2)]].into());
+    });
+}
+
+#[test]
+#[ignore = "takes long in a debug build"]
+fn much_that_cannot_be_done_is_kept_in_journals_of_bounded_size() {
+    directed(async |world| {
+        Service::install(world).await.keyspace.close().await;
+        let (_, accounts) = start(world, &mut world.rng());
+        let people = accounts.table::<Person>().await.unwrap();
+        let forum = Service::start(world).await;
+        let posts = (0..10_500).map(|id| Post { id, author: Some(id), ..Post::default() });
+        assert_eq!(forum.posts.load(futures::stream::iter(posts)).await.unwrap().written, 10_500);
+        forum.keyspace.close().await;
+        assert_eq!(
+            people.load(futures::stream::iter((0..10_500).map(|id| person(id, 1)))).await.unwrap().written,
+            10_500
+        );
+        sleep(secs(45)).await;
+        let sizes: Vec<_> = people.status().await.unwrap().owed.iter().map(|owed| owed.entries).collect();
+        assert!(sizes.iter().sum::<u64>() == 10_500 && sizes.iter().all(|size| *size <= 10_000), "{sizes:?}");
+        Service::start(world).await.keyspace.finish_follow_ups().await.unwrap();
+        check(world).await;
     });
 }
 

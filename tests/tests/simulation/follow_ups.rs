@@ -62,6 +62,8 @@ impl Post {
 struct Size {
     people: i32,
     posts: i32,
+    /// Whether a process has many callers that never pause, so that the steps of a group follow each other.
+    is_busy: bool,
 }
 
 /// A process with both tables open.
@@ -116,9 +118,10 @@ fn totals_and_copies_come_out_exact() {
     explore(100, scenario);
 }
 
-async fn scenario(world: Arc<World>) {
+pub async fn scenario(world: Arc<World>) {
     let mut rng = world.rng();
-    let size = Size { people: rng.i32(1..4), posts: rng.i32(1..4) };
+    let is_busy = rng.u8(..4) == 0;
+    let size = Size { people: rng.i32(1..4), posts: rng.i32(if is_busy { 3..10 } else { 1..4 }), is_busy };
     // Some writes then go in pieces too.
     if rng.u8(..4) == 0 {
         world.cluster.state().limits = Limits { batch_fail: rng.usize(300..900), ..Limits::default() };
@@ -134,7 +137,8 @@ async fn scenario(world: Arc<World>) {
     let weather = Weather::random(&mut rng);
     world.cluster.note(|| format!("{size:?} {weather:?}"));
     world.cluster.state().weather = weather;
-    let writers: Vec<_> = (0..rng.u8(2..5)).map(|_| live(&world, rng.fork(), size)).collect();
+    let writers: Vec<_> =
+        (0..rng.u8(if is_busy { 1..3 } else { 2..5 })).map(|_| live(&world, rng.fork(), size)).collect();
     let survivors = join_all(writers).await;
 
     // Half the time, the batches that are held land only after the follow-ups.
@@ -163,7 +167,8 @@ async fn live(world: &World, mut rng: Rng, size: Size) -> Option<Service> {
         let (link, keyspace) = start(world, &mut rng);
         let life = async {
             let Ok(service) = Service::open((link.clone(), keyspace)).await else { return };
-            let callers: Vec<_> = (0..rng.u8(1..3)).map(|_| call(world, &service, rng.fork(), size)).collect();
+            let callers = rng.u8(if size.is_busy { 4..9 } else { 1..3 });
+            let callers: Vec<_> = (0..callers).map(|_| call(world, &service, rng.fork(), size)).collect();
             join_all(callers).await;
             match rng.u8(..4) {
                 0 => service.keyspace.close().await,
@@ -178,7 +183,8 @@ async fn live(world: &World, mut rng: Rng, size: Size) -> Option<Service> {
 
 async fn call(world: &World, service: &Service, mut rng: Rng, size: Size) {
     for _ in 0..rng.u8(1..5) {
-        sleep(ms(rng.u64(..[10, 100, 3000][rng.clone().usize(..3)]))).await;
+        let longest_pause = if size.is_busy { 1 } else { [10, 100, 3000][rng.usize(..3)] };
+        sleep(ms(rng.u64(..longest_pause))).await;
         let dropped = world.cluster.state().weather.dropped_future;
         let patience = if chance(&mut rng, dropped) { ms(rng.u64(..60)) } else { secs(3600) };
         _ = timeout(patience, service.write(&mut rng, size)).await;

@@ -29,5 +29,6 @@ mod lookups;
 mod random;
 mod rivals;
 mod seeds;
+mod shared_rounds;
 mod traps;
 mod unique;

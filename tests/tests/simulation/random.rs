@@ -46,7 +46,19 @@ struct Mix {
 
 pub async fn scenario(world: Arc<World>) {
     let mut rng = world.rng();
-    let mix = Arc::new(Mix::random(&mut rng));
+    run(world, Mix::random(&mut rng), rng).await;
+}
+
+/// Fewer processes with many callers each, so that writes and batches wait for one row and share rounds.
+pub async fn busy_scenario(world: Arc<World>) {
+    let mut rng = world.rng();
+    let (processes, callers, batch) = (rng.usize(1..=2), rng.usize(4..=7), [0, 500, 1000, 1000][rng.usize(..4)]);
+    let mix = Mix { processes, callers, calls: rng.usize(1..=2), idle: ms(0), batch, ..Mix::random(&mut rng) };
+    run(world, mix, rng).await;
+}
+
+async fn run(world: Arc<World>, mix: Mix, mut rng: Rng) {
+    let mix = Arc::new(mix);
     let weather = Weather::random(&mut rng);
     world.cluster.note(|| format!("{mix:?}\n{weather:?}"));
     let mut processes = Vec::new();

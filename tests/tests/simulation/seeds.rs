@@ -10,7 +10,7 @@ use std::{
 };
 
 use crate::{
-    random,
+    follow_ups, random,
     world::{self, World},
 };
 
@@ -60,10 +60,21 @@ fn racing_writers_keep_every_promise() {
 }
 
 #[test]
+fn writes_that_share_rounds_keep_every_promise() {
+    explore(300, random::busy_scenario);
+}
+
+#[test]
 fn a_seed_replays_exactly() {
-    for seed in 0..25 {
-        let first = world::run(seed, true, random::scenario);
-        assert!(first.trace.len() > 10);
-        assert!(first == world::run(seed, true, random::scenario), "seed {seed} ran differently the second time");
+    check_replays(random::scenario);
+    check_replays(follow_ups::scenario);
+}
+
+fn check_replays(scenario: impl AsyncFn(Arc<World>)) {
+    for seed in seeds(25) {
+        let [first, second] = [(); 2].map(|()| world::run(seed, true, &scenario).trace);
+        assert!(first.len() > 10);
+        let difference = first.iter().zip(&second).find(|(first, second)| first != second);
+        assert_eq!((difference, first.len()), (None, second.len()), "seed {seed} ran differently the second time");
     }
 }

@@ -32,7 +32,8 @@ pub fn mutation(mutation: &Mutation) -> String {
         cells.collect::<Vec<_>>().join(" ")
     };
     let change = match &mutation.change {
-        Change::Insert { cells: all, ttl } if *ttl == 0 || is_claims(table.name()) => cells(table.key_len(), all),
+        Change::Insert { cells: all, ttl: 0 } => cells(table.key_len(), all),
+        Change::Update { cells: all, .. } if is_claims(table.name()) => cells(table.key_len(), all),
         Change::Insert { cells: all, ttl } => format!("{} for {ttl} s", cells(table.key_len(), all)),
         Change::Delete => "delete".into(),
         Change::Update { cells: all, ttl } => format!("set {} for {ttl} s", cells(table.key_len(), all)),

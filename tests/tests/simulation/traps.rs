@@ -397,7 +397,8 @@ fn a_created_row_is_claimed_like_any_other() {
         });
         assert!(created.await.is_err_and(|error| error.is_unknown()));
         assert!(p.sent(Step::Read).is_empty() && p.sent(Step::Validate).is_empty());
-        assert!(p.sent(Step::Commit)[0].iter().all(|mutation| matches!(mutation.change, Change::Insert { .. })));
+        let only_sets = |mutation: &Mutation| matches!(mutation.change, Change::Insert { .. } | Change::Update { .. });
+        assert!(p.sent(Step::Commit)[0].iter().all(only_sets));
         q.put(row, status("b")).await.unwrap();
     });
 }

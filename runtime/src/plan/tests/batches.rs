@@ -10,7 +10,7 @@ type Kind = fn(&mut RowChange<'_>);
 
 const UPDATE: Kind = |_| {};
 const PUT: Kind = |change| change.replaces = true;
-const SPARING: Kind = |change| change.spares_view_cells = true;
+const SPARING: Kind = |change| change.view_cells = ViewCells::Changed;
 const VIEWS_IN_DOUBT: Kind = |change| change.trust = Trust::Base;
 const ALL_IN_DOUBT: Kind = |change| change.trust = Trust::Nothing;
 

@@ -151,7 +151,7 @@ fn acknowledged(slot: SlotContents) -> SlotContents {
 
 /// The mark that a mutation writes.
 fn written_mark(mutation: &Mutation) -> Mark {
-    let Change::Insert { cells, .. } = &mutation.change else { panic!("{mutation:?}") };
+    let Change::Update { cells, .. } = &mutation.change else { panic!("{mutation:?}") };
     let [Cell::Null, Cell::Value(mark)] = &cells[..] else { panic!("{cells:?}") };
     Mark::decode(mark).unwrap()
 }

@@ -16,7 +16,7 @@ fn slot(claims: &[(ClaimId, Value)], mark: Option<Value>) -> SlotContents {
 fn stored(mutation: Mutation) -> Value {
     match mutation.change {
         Change::Entry { value: Some(claim), .. } => claim,
-        Change::Insert { mut cells, .. } => {
+        Change::Update { mut cells, .. } => {
             cells.pop().and_then(|cell| if let Cell::Value(mark) = cell { Some(mark) } else { None }).unwrap()
         }
         other => panic!("{other:?}"),

@@ -10,7 +10,7 @@ use arc_swap::ArcSwap;
 use tokio::{
     runtime::{self, Handle},
     sync::mpsc,
-    task::JoinSet,
+    task::{JoinSet, yield_now},
     time::{Instant, sleep_until},
 };
 
@@ -83,7 +83,13 @@ fn spawn<J: Job>(store: Arc<dyn Store>) -> mpsc::UnboundedSender<J> {
                     return requests.detach_all();
                 },
             }
-            let groups = J::pack(&mut waiting, overdue || J::GATHERING.is_none() && requests.len() < LANES);
+            let has_lane = J::GATHERING.is_none() && requests.len() < LANES;
+            if has_lane && !waiting.is_empty() {
+                // One reply wakes many writes. The first of them would else take the lane alone.
+                yield_now().await;
+                waiting.extend(std::iter::from_fn(|| jobs.try_recv().ok()));
+            }
+            let groups = J::pack(&mut waiting, overdue || has_lane);
             due = due.filter(|_| groups.is_empty() && J::GATHERING.is_none());
             for group in groups {
                 requests.spawn(J::send(store.clone(), group));

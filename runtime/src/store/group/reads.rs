@@ -1,6 +1,6 @@
 //! Reads by key, many to a request.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use tokio::{
     sync::oneshot,
@@ -10,7 +10,7 @@ use tokio::{
 use super::{Dispatcher, Job};
 use crate::{
     error::{ErrorKind, Result},
-    model::{Key, StoredRow, TableDef, value},
+    model::{Key, StoredRow, TableDef, Value, value},
     settings::ReadConsistency,
     store::{self, Detail, Read, Rows, Store},
 };
@@ -73,23 +73,22 @@ impl Job for Lookup {
             return vec![std::mem::take(waiting)];
         }
         // One request can name many rows of one partition, or rows that differ in one partition column.
-        let (mut groups, loners): (Vec<_>, Vec<_>) =
-            bucket(waiting.drain(..), |table, key| key[..table.partition_len()].to_vec())
-                .partition(|group| group.iter().any(|lookup| lookup.key != group[0].key));
-        groups.extend(bucket(loners.into_iter().flatten(), |table, key| {
-            // The server encodes the values of an `IN` anew, which makes an unusual one another partition's key.
-            let last = table.partition_len() - 1;
-            let is_usual = value::complete(&table.columns()[last].ty, &key[last]) == key[last];
-            if is_usual { [&key[..last], &key[last + 1..]].concat() } else { key.clone() }
-        }));
-        let mut packed = Vec::new();
-        for mut group in groups {
-            while group.len() > GROUP {
-                packed.push(group.split_off(group.len() - GROUP));
+        let (mut groups, mut loners) = (Vec::new(), Vec::new());
+        waiting.sort_by(|a, b| a.partition().cmp(&b.partition()));
+        while let Some(last) = waiting.last() {
+            let first = waiting.partition_point(|lookup| lookup.partition() < last.partition());
+            if waiting[first..].iter().any(|lookup| lookup.key != last.key) {
+                groups.push(waiting.split_off(first.max(waiting.len().saturating_sub(GROUP))));
+            } else {
+                loners.extend(waiting.drain(first..));
             }
-            packed.push(group);
         }
-        packed
+        loners.sort_by(|a, b| a.all_but_one_column().cmp(&b.all_but_one_column()));
+        while let Some(last) = loners.last() {
+            let first = loners.partition_point(|lookup| lookup.all_but_one_column() < last.all_but_one_column());
+            groups.push(loners.split_off(first.max(loners.len().saturating_sub(GROUP))));
+        }
+        groups
     }
 
     async fn send(store: Arc<dyn Store>, mut group: Vec<Self>) {
@@ -105,24 +104,37 @@ impl Job for Lookup {
             let _ = group.remove(0).reply.send(page.rows.pop());
             return;
         }
-        let rows = page.rows.into_iter().map(|row| (table.identity(&table.key_of(&row.cells)), row));
-        let rows: BTreeMap<Key, StoredRow> = rows.collect();
-        for lookup in group {
-            let _ = lookup.reply.send(rows.get(&table.identity(&lookup.key)).cloned());
+        for row in page.rows {
+            let (key, split) = (table.key_of(&row.cells), table.partition_len());
+            let names_row = |lookup: &mut Lookup| {
+                lookup.key[..split] == key[..split] && table.compare_clustering(&lookup.key, &key).is_eq()
+            };
+            let mut askers = group.extract_if(.., names_row);
+            let Some(first) = askers.next() else { continue };
+            askers.for_each(|other| _ = other.reply.send(Some(row.clone())));
+            _ = first.reply.send(Some(row));
         }
+        group.into_iter().for_each(|lookup| _ = lookup.reply.send(None));
     }
 }
 
-fn bucket(
-    lookups: impl Iterator<Item = Lookup>,
-    by: impl Fn(&TableDef, &Key) -> Key,
-) -> impl Iterator<Item = Vec<Lookup>> {
-    let mut buckets: BTreeMap<_, Vec<Lookup>> = BTreeMap::new();
-    for lookup in lookups {
-        buckets
-            .entry((lookup.table.fingerprint(), lookup.consistency, by(&lookup.table, &lookup.key)))
-            .or_default()
-            .push(lookup);
+/// What the look-ups in one request have in common: a table, a consistency, and parts of a key.
+type Likeness<'a> = (u64, ReadConsistency, [&'a [Value]; 2]);
+
+impl Lookup {
+    fn partition(&self) -> Likeness<'_> {
+        (self.table.fingerprint(), self.consistency, [&self.key[..self.table.partition_len()], &[]])
     }
-    buckets.into_values()
+
+    /// That is the partition key's last. The server encodes the values of an `IN` anew, which makes an unusual one
+    /// another partition's key, so such a key is like no other.
+    fn all_but_one_column(&self) -> Likeness<'_> {
+        let last = self.table.partition_len() - 1;
+        let is_usual = value::complete(&self.table.columns()[last].ty, &self.key[last]) == self.key[last];
+        (
+            self.table.fingerprint(),
+            self.consistency,
+            [&self.key[..last + usize::from(!is_usual)], &self.key[last + 1..]],
+        )
+    }
 }

@@ -1,9 +1,10 @@
 //! Mutations of several writes in one batch, which stays under the server's warnings.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use futures::future::join_all;
 use tokio::sync::oneshot;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Dispatcher, Job, shut_down};
 use crate::{
@@ -35,6 +36,9 @@ impl Mutations {
 
 struct Share {
     mutations: Mutations,
+    /// A hash for each table and partition that it changes.
+    partitions: Vec<u64>,
+    was_left_over: bool,
     log: BatchLog,
     limits: Limits,
     reply: oneshot::Sender<Result<(), StoreError>>,
@@ -49,25 +53,65 @@ impl Writes {
     /// One attempt.
     pub async fn send(&self, mutations: Mutations, limits: Limits) -> Result<(), StoreError> {
         let (reply, result) = oneshot::channel();
-        self.jobs.submit(Share { mutations, log: self.log, limits, reply });
+        let hash = |Mutation { table, key, .. }: &Mutation| {
+            key[..table.partition_len()].iter().fold(table.fingerprint(), |seed, part| xxh3_64_with_seed(part, seed))
+        };
+        let mut partitions: Vec<_> = mutations.all.iter().map(hash).collect();
+        partitions.sort_unstable();
+        partitions.dedup();
+        self.jobs.submit(Share { mutations, partitions, was_left_over: false, log: self.log, limits, reply });
         result.await.unwrap_or_else(|_| Err(shut_down()))
+    }
+}
+
+impl Share {
+    fn goes_alone(&self) -> bool {
+        !self.mutations.can_share || self.mutations.size > self.limits.batch_warn / 2
+    }
+
+    /// What it adds to a batch that has these partitions.
+    fn size_beside(&self, partitions: &[u64]) -> usize {
+        let new = self.partitions.iter().filter(|own| !partitions.contains(own)).count();
+        self.mutations.size - (self.mutations.all.len() - new) * Mutation::PARTITION_SIZE
+    }
+}
+
+/// Puts side by side the shares that have partitions in common, as a replica applies each partition of a batch at once.
+fn sort_by_common_partitions(shares: &mut [Share]) {
+    let mut all: Vec<u64> = shares.iter().flat_map(|share| share.partitions.iter().copied()).collect();
+    all.sort_unstable();
+    let runs = all.chunk_by(u64::eq).filter(|run| run.len() > 1);
+    let common: BTreeMap<u64, usize> = runs.map(|run| (run[0], run.len())).collect();
+    if !common.is_empty() {
+        shares.sort_by_cached_key(|share| {
+            let mut counted: Vec<_> =
+                share.partitions.iter().filter_map(|own| Some((*common.get(own)?, *own))).collect();
+            counted.sort_unstable_by(|a, b| b.cmp(a));
+            counted
+        });
     }
 }
 
 impl Job for Share {
     fn pack(waiting: &mut Vec<Self>, all: bool) -> Vec<Vec<Self>> {
         let Some(limits) = waiting.last().map(|share| share.limits) else { return Vec::new() };
-        let (mut groups, mut packer, mut last_size) = (Vec::new(), Packer::new(limits), 0);
+        let mut groups: Vec<_> = waiting.extract_if(.., |share| share.goes_alone()).map(|share| vec![share]).collect();
+        // Those that were left over go first, or they might be left over again and again.
+        let left_over = waiting.iter().take_while(|share| share.was_left_over).count();
+        sort_by_common_partitions(&mut waiting[left_over..]);
+        let (mut packer, mut partitions, mut size) = (Packer::new(limits), Vec::new(), 0);
         for share in waiting.drain(..) {
-            if !share.mutations.can_share || share.mutations.size > limits.batch_warn / 2 {
-                groups.push(vec![share]);
-                continue;
+            let counted = (share.log == BatchLog::Unlogged).then(|| share.mutations.all[0].partition());
+            size = share.size_beside(&partitions);
+            if !packer.fits(size, counted.as_ref()) {
+                packer.close();
+                partitions.clear();
+                size = share.size_beside(&[]);
             }
-            let partition = (share.log == BatchLog::Unlogged).then(|| share.mutations.all[0].partition());
-            last_size = share.mutations.size;
-            packer.add([share], last_size, partition);
+            partitions.extend_from_slice(&share.partitions);
+            packer.add([Self { was_left_over: true, ..share }], size, counted);
         }
-        if all || !packer.has_room(last_size, true) {
+        if all || !packer.has_room(size, true) {
             packer.close();
         }
         let (full, open) = packer.finish();

@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{copies, state::EarlierWriters, steps::{build, build_all}};
+use super::{
+    copies,
+    state::EarlierWriters,
+    steps::{build, build_all},
+};
 use crate::{
     catalog::{ViewEntry, WriterEntry},
     error::{ErrorKind, Result},

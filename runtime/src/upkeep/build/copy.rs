@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 use futures::{StreamExt, TryStreamExt, stream::FuturesUnordered};
 use tokio::time::{Instant, sleep};
 
-use super::{passes::{LockedRange, Pass}, state::Build, truncation};
+use super::{
+    passes::{LockedRange, Pass},
+    state::Build,
+    truncation,
+};
 use crate::{
     error::Result,
     model::{Key, SECOND, Timestamp, ViewDef},

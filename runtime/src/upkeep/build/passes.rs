@@ -174,8 +174,8 @@ impl<'a> Pass<'a> {
             BuildPass::Repair => Stage::Waiting,
         };
         if !self.is_following {
- self.control.report(&table, stage, done, rows, seconds_left);
-}
+            self.control.report(&table, stage, done, rows, seconds_left);
+        }
         Ok(state)
     }
 }

@@ -57,7 +57,9 @@ pub async fn build_all(
     let (mut entries, mut builds) = (Vec::new(), Vec::new());
     for view in views {
         match lifecycle::start_build(cache.context(), cache.table(), &view.def.name).await {
-            Ok(entry) if entry.state == ViewState::Ready => ended(view, report(cache, &entry, Default::default()).await)?,
+            Ok(entry) if entry.state == ViewState::Ready => {
+                ended(view, report(cache, &entry, Default::default()).await)?
+            }
             Ok(entry) => entries.push(entry),
             Err(error) => ended(view, Err(error))?,
         }

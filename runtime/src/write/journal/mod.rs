@@ -22,8 +22,7 @@ use self::open::OpenJournal;
 use crate::{
     catalog::Cluster,
     error::{ErrorKind, Result},
-    model::Row,
-    plan::Layout,
+    plan::{Image, Layout},
     protocol::Owed,
     schema::SchemaCache,
 };
@@ -42,10 +41,20 @@ pub enum Origin {
     Caller,
 }
 
+/// What a commit is known to have left.
+pub struct Committed {
+    /// The tables.
+    pub layout: Arc<Layout>,
+    /// The row.
+    pub image: Image,
+    /// An instant before it was validated.
+    pub noted: Instant,
+}
+
 /// What takes a note over once its commit has been sent.
 pub trait Follower: Send + Sync {
-    /// `committed` is the row that the commit is known to have left. `caller` is dropped when the write may return.
-    fn follow_up(self: Arc<Self>, note: Note, committed: Option<(Arc<Layout>, Row)>, caller: oneshot::Sender<()>);
+    /// `caller` is dropped when the write may return.
+    fn follow_up(self: Arc<Self>, note: Note, committed: Option<Committed>, caller: oneshot::Sender<()>);
 }
 
 /// It sends nothing until the first note.
@@ -83,7 +92,7 @@ impl Journal {
     }
 
     /// Gives a note to the follower. The answer ends when the write may return.
-    pub(super) fn hand_over(&self, note: Note, committed: Option<(Arc<Layout>, Row)>) -> oneshot::Receiver<()> {
+    pub(super) fn hand_over(&self, note: Note, committed: Option<Committed>) -> oneshot::Receiver<()> {
         let (caller, ended) = oneshot::channel();
         if let Some(follower) = self.follower.get().and_then(Weak::upgrade) {
             follower.follow_up(note, committed, caller);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 
 use super::open::OpenJournal;
 use crate::{
@@ -19,6 +19,8 @@ pub struct Note {
     pub owed: Owed,
     /// Why this process did not do it.
     pub problem: Option<Error>,
+    /// When it was made.
+    pub noted: Instant,
     /// Whether its commit may have been sent.
     is_binding: bool,
     journal: Arc<OpenJournal>,
@@ -32,7 +34,7 @@ impl Note {
     pub(super) fn new(journal: Arc<OpenJournal>, owed: Owed, room: Option<OwnedSemaphorePermit>) -> Self {
         let entry = owed.encode();
         let position = journal.add(entry.clone());
-        Self { owed, problem: None, is_binding: false, journal, position, entry, _room: room }
+        Self { owed, problem: None, noted: Instant::now(), is_binding: false, journal, position, entry, _room: room }
     }
 
     /// Writes it into the journal.

@@ -128,6 +128,10 @@ async fn it_builds_writes_reads_and_repairs_under_guardrails() {
 
     keyspace.sync::<Order>().await.unwrap();
     let orders = keyspace.table::<Order>().await.unwrap();
+    // Alone, its entry in the journal goes as a plain statement, which the guardrails look at more closely than a batch.
+    orders.put(&Order { id: -1, customer: 7 }).await.unwrap();
+    // By then the journal has had to delete its first page.
+    sleep(Duration::from_secs(25)).await;
     let many: Vec<_> = (0..100).map(|id| Order { id, customer: 7 }).collect();
     futures::future::try_join_all(many.iter().map(|order| orders.put(order).into_future())).await.unwrap();
     keyspace.finish_follow_ups().await.unwrap();
@@ -147,6 +151,8 @@ async fn it_builds_writes_reads_and_repairs_under_guardrails() {
     assert_eq!((passes.recv().await, rows(&admin, "SELECT id FROM users_by_team").await.len()), (Some(1), 98));
     keyspace.close().await;
     watch.await.unwrap().unwrap();
+    let journals = "SELECT entry FROM viewkeep_catalog WHERE base = 'orders' AND section = 'journals'";
+    assert_eq!(rows(&admin, journals).await.len(), 0);
     node.stop().await;
 }
 
