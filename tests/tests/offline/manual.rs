@@ -15,7 +15,6 @@ fn each_kind_of_error_has_a_remedy() {
 }
 
 #[test]
-#[ignore = "the performance page lacks sections that others link to"]
 fn each_link_leads_to_a_file_and_a_heading() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let others =
