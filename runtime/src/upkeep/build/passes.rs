@@ -86,7 +86,7 @@ impl<'a> Pass<'a> {
     pub async fn follow(&'a self, leader: &LockedRange<'_>) -> Result<Option<LockedRange<'a>>> {
         let state = self.state().await?;
         let Some((checkpoint, false)) = state.ranges.get(leader.index as usize) else { return Ok(None) };
-        let range = self.range(leader.index, state.ranges.len() as u32, checkpoint.clone());
+        let range = self.range(leader.index, state.ranges.len() as u32, *checkpoint);
         Ok(range.filter(|range| range.rest() == leader.rest()))
     }
 
