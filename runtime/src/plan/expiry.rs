@@ -143,7 +143,7 @@ impl Expiries {
     }
 
     /// Whether the row and each cell expire when those of `other` do.
-    pub(super) fn agrees_with(&self, other: &Self) -> bool {
+    pub fn agrees_with(&self, other: &Self) -> bool {
         (self.row, self.is_guess) == (other.row, other.is_guess)
             && (0..self.cells.len().max(other.cells.len())).all(|at| self.cell(at) == other.cell(at))
     }

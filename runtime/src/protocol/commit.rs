@@ -17,7 +17,7 @@ use super::{
 use crate::{
     error::Result,
     model::{Key, Mutation, SECOND},
-    plan::{BaseWrite, Expiry, Marker, Planned, RowChange, RowOwner, Trust, ViewCells, ViewId},
+    plan::{BaseWrite, Expiries, Expiry, Marker, Planned, RowChange, RowOwner, Trust, ViewCells, ViewId},
 };
 
 /// The most bytes of deleted view keys that a mark lists. More go in a claim, which counts against no batch.
@@ -81,12 +81,11 @@ pub fn plan_commit(
     let mut stale = stale_keys(row, slot, process, fill);
     stale.retain(|(view, _)| !is_passed_on(*view));
     stale.extend_from_slice(&rights.deletes);
-    let may_lack_view_rows = slot.mark.as_ref().map(|mark| process.may_lack_view_rows(mark));
-    let view_cells = match (fill, may_lack_view_rows) {
-        (Fill::Least | Fill::InPieces, _) => ViewCells::Changed,
-        (Fill::Thorough, Some(false)) => ViewCells::ChangedIfLasting,
-        // With no mark, another program may have written the row last.
-        (Fill::Thorough, Some(true) | None) => ViewCells::All,
+    let had_whole_view_rows = slot.mark.as_ref().is_some_and(|mark| proves_whole_view_rows(mark, row, process));
+    let view_cells = match fill {
+        Fill::Least | Fill::InPieces => ViewCells::Changed,
+        Fill::Thorough if had_whole_view_rows => ViewCells::ChangedIfLasting,
+        Fill::Thorough => ViewCells::All,
     };
     let mut planned = RowChange {
         layout,
@@ -114,13 +113,23 @@ pub fn plan_commit(
     mark.detail.base = planned.base;
     let view_rows: usize = row.new.views.iter().map(|rows| rows.len()).sum();
     let written: usize = planned.counts.iter().map(|(_, written, _)| written).sum();
-    let has_all_view_rows = view_cells == ViewCells::All && written == view_rows && layout.lacking().next().is_none();
-    mark.detail.relies_on_earlier = may_lack_view_rows == Some(true) && !has_all_view_rows;
+    mark.detail.has_whole_view_rows = (had_whole_view_rows || view_cells == ViewCells::All && written == view_rows)
+        && new_expiries.agrees_with(&Expiries::LASTING)
+        && rights.held_by_others.is_empty()
+        && layout.lacking().next().is_none();
     match std::mem::take(&mut planned.deleted) {
         deleted if deleted.size() <= KEYS_IN_MARK && fill != Fill::InPieces => mark.deleted = deleted,
         deleted => listing = Some(own.claim.listing_deletes(deleted)),
     }
     Ok(RowCommit { planned, mark: mark.place(layout, &own.slot, process.clock, life), listing })
+}
+
+/// Whether each view is known to have all that the old row gives it. Some cells of a row that is not there would make
+/// one that the base never called for.
+fn proves_whole_view_rows(mark: &Mark, row: &Transition, process: &ThisProcess) -> bool {
+    mark.detail.has_whole_view_rows
+        && process.has_seen_acknowledged(mark)
+        && (mark.epoch, mark.digest) == (row.layout.epoch, row.old.image.digest)
 }
 
 /// Whether a commit can write just the difference. If not, a repair of the row would let the next one.

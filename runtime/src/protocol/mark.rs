@@ -58,8 +58,8 @@ pub struct MarkDetail {
     pub later_digests: Vec<(i64, u64)>,
     /// In a unique view's slot, how many rows have taken the key, one after another, since the view was ready.
     pub takes: u32,
-    /// Whether it leaves alone a view row that an earlier commit, which may still be landing, has written.
-    pub relies_on_earlier: bool,
+    /// Whether the row lasts, and each of its view rows was written whole by this commit or by an acknowledged one before it.
+    pub has_whole_view_rows: bool,
 }
 
 impl Mark {

@@ -23,17 +23,13 @@ pub struct ThisProcess {
 impl ThisProcess {
     /// Whether the batch behind `mark` may still be on its way to some of the tables.
     pub(super) fn may_be_landing(&self, mark: &Mark) -> bool {
-        let is_acknowledged = mark.process == self.id && mark.doubts == self.doubts;
-        !is_acknowledged && self.is_recent(mark)
+        let age = Duration::from_micros(self.clock.saturating_sub(mark.timestamp).max(0) as u64);
+        !self.has_seen_acknowledged(mark) && age < self.replay_time
     }
 
-    /// The same for that batch or any before it.
-    pub(super) fn may_lack_view_rows(&self, mark: &Mark) -> bool {
-        self.may_be_landing(mark) || mark.detail.relies_on_earlier && self.is_recent(mark)
-    }
-
-    fn is_recent(&self, mark: &Mark) -> bool {
-        Duration::from_micros(self.clock.saturating_sub(mark.timestamp).max(0) as u64) < self.replay_time
+    /// Whether that batch is known to be in every table. No age proves it, as a batch can stay in the log.
+    pub(super) fn has_seen_acknowledged(&self, mark: &Mark) -> bool {
+        mark.process == self.id && mark.doubts == self.doubts
     }
 
     /// Whether `mark` may be of a commit that this process reported as unknown.

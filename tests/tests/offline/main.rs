@@ -9,6 +9,7 @@ mod compile_fail;
 mod datacenters;
 mod declarations;
 mod follow_up_declarations;
+mod group_commit;
 mod manual;
 mod many_tables;
 mod memory_store;

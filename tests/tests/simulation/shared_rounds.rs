@@ -179,7 +179,7 @@ fn a_view_row_gets_only_what_changed_where_it_is_known_to_be_there() {
         assert_eq!(q.cells_of_deposit().await, 2, "the other process's commit may still be landing");
         assert_eq!(q.cells_of_deposit().await, 1);
         sleep(secs(70)).await;
-        assert_eq!(p.cells_of_deposit().await, 1);
+        assert_eq!(p.cells_of_deposit().await, 2, "a batch can stay in the log for any time");
         p.accounts.put(&Account::default()).ttl(secs(3600)).await.unwrap();
         assert_eq!(p.cells_of_deposit().await, 2, "the cells of an expiring row go in one instant");
         check(world).await;
@@ -195,6 +195,7 @@ fn a_view_row_is_not_seen_in_part_behind_a_commit_that_left_it_alone() {
         p.link.next(Step::Commit, Fate::doubtful(without_views, Rest::Held).then_crash());
         until_crash(&p.link, async { _ = p.accounts.update(0, |account| account.branch = 1).await }).await;
         q.accounts.update(0, |account| account.visits += 1).await.unwrap();
+        sleep(secs(70)).await;
         assert_eq!(q.cells_of_deposit().await, 2);
         assert!(select(world, "accounts_by_branch", ["branch", "credit"]).await.contains(&[Some(1), Some(5)]));
         check(world).await;

@@ -34,6 +34,49 @@ fn with_no_rival_only_the_difference_is_written() {
     assert_eq!(show_statements(&least.mutations, NOW), "update base(0) b=2; update by_a(1, 0) b=2");
 }
 
+/// Of a table `(id, a, b, c, d)` whose view has `b` and `c`.
+fn update_of_wide(old: &str, new: &str) -> Transition {
+    update_in(layout_of("id | | a b c d", [View::new("by_a", "a | id | b c")]), old, new)
+}
+
+/// A slot whose last commit was ours, was acknowledged, and left the view rows of the old row whole.
+fn whole(row: &Transition) -> SlotContents {
+    with_mark(acknowledged(committed("a=1", BaseWrite::Replaced)), |mark| {
+        (mark.digest, mark.detail.has_whole_view_rows) = (row.old.image.digest, true)
+    })
+}
+
+#[test]
+fn a_view_row_gets_only_changed_cells_where_this_process_knows_it_to_be_whole() {
+    let row = update_of_wide("a=1 b=1 c=1", "a=1 b=2 c=1");
+    assert_eq!(statements(&row, whole(&row)), "update base(0) b=2; insert by_a(1, 0) b=2");
+    let doubts: [fn(&mut Mark); 5] = [
+        |mark| mark.detail.has_whole_view_rows = false,
+        |mark| (mark.process, mark.timestamp) = (THEM, NOW - 1800 * SECOND),
+        |mark| (mark.doubts, mark.timestamp) = (1, NOW - 1800 * SECOND),
+        |mark| mark.epoch -= 1,
+        |mark| (mark.digest, mark.timestamp) = (1, NOW - 7200 * SECOND),
+    ];
+    for (at, doubt) in doubts.into_iter().enumerate() {
+        let statements = statements(&row, with_mark(whole(&row), doubt));
+        assert!(statements.contains("insert by_a(1, 0) b=2 c=1"), "{at}: {statements}");
+    }
+}
+
+#[test]
+fn a_mark_says_that_view_rows_are_whole_only_if_they_were_written_so() {
+    let says_whole =
+        |row: &Transition, slot, fill| written_mark(&commit(row, slot, fill).unwrap().mark).detail.has_whole_view_rows;
+    let (in_view, beside_view) = (update_of_wide("a=1 b=1", "a=1 b=2"), update_of_wide("a=1 d=1", "a=1 d=2"));
+    assert!(says_whole(&in_view, SlotContents::default(), Fill::Thorough));
+    assert!(!says_whole(&in_view, SlotContents::default(), Fill::Least));
+    assert!(!says_whole(&beside_view, SlotContents::default(), Fill::Thorough));
+    assert!(says_whole(&beside_view, whole(&beside_view), Fill::Thorough));
+    let mut expiring = as_put(in_view);
+    expiring.change.ttl = Some(50);
+    assert!(!says_whole(&expiring, whole(&expiring), Fill::Thorough));
+}
+
 #[test]
 fn passing_a_rival_writes_every_cell_and_deletes_its_view_keys() {
     let expected = "insert base(0) a=2 b=1; insert by_a(2, 0) b=1; delete by_a(1, 0); delete by_a(9, 0)";

@@ -90,7 +90,8 @@ fn spawn<J: Job>(store: Arc<dyn Store>) -> mpsc::UnboundedSender<J> {
                 waiting.extend(std::iter::from_fn(|| jobs.try_recv().ok()));
             }
             let groups = J::pack(&mut waiting, overdue || has_lane);
-            due = due.filter(|_| groups.is_empty() && J::GATHERING.is_none());
+            // A job that goes alone takes none of those that have waited, so their time runs on.
+            due = due.filter(|_| J::GATHERING.is_none() && groups.iter().all(|group| group.len() == 1));
             for group in groups {
                 requests.spawn(J::send(store.clone(), group));
             }

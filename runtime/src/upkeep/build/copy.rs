@@ -35,11 +35,11 @@ type Copies = BTreeMap<Key, RowCopy>;
 pub type Follower<'a> = (&'a Build<'a>, Pass<'a>);
 
 /// Copies the rest of a range of the base into the view of `build`, and into those of the followers that have got as far.
+/// A follower that fails is left behind. Its own pass does the rest, or gives the error.
 pub async fn copy_range(build: &Build<'_>, range: &mut LockedRange<'_>, followers: &[Follower<'_>]) -> Result<()> {
     let layout = build.cache.layout();
     let (mut others, mut views) = (Vec::new(), vec![projected(&layout, build.entry)?]);
     for (other, pass) in followers {
-        // What stands in the way of a follower shows in its own pass.
         if let (Ok(Some(range)), Ok(view)) = (pass.follow(range).await, projected(&layout, other.entry)) {
             others.push((*other, range));
             views.push(view);
@@ -60,12 +60,14 @@ pub async fn copy_range(build: &Build<'_>, range: &mut LockedRange<'_>, follower
         let rows = std::mem::take(&mut page.rows).into_iter();
         let rows: Vec<_> = rows.map(|row| TimedRow::new(&layout.base, row, second, layout.default_ttl)).collect();
         copy_page(build, &layout, &page, &rows, range).await?;
-        for (other, range) in &mut others {
-            copy_page(other, &layout, &page, &rows, range).await?;
+        for (other, mut range) in std::mem::take(&mut others) {
+            if copy_page(other, &layout, &page, &rows, &mut range).await.is_ok() {
+                others.push((other, range));
+            }
         }
     }
     for (_, range) in others {
-        range.finish().await?;
+        _ = range.finish().await;
     }
     Ok(())
 }

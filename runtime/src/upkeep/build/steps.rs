@@ -45,7 +45,7 @@ pub async fn build(
 }
 
 /// Takes views to ready, with one scan of the base for all that are copied from it. `ended` hears of each, and an error
-/// of its own stops the rest.
+/// of its own stops the rest. So it hears last of the views whose builds could not begin.
 pub async fn build_all(
     follow_ups: &FollowUps,
     control: &Control,
@@ -54,26 +54,26 @@ pub async fn build_all(
     mut ended: impl FnMut(&ViewEntry, Result<BuildReport>) -> Result<()>,
 ) -> Result<()> {
     let cache = follow_ups.writer.cache();
-    let (mut entries, mut builds) = (Vec::new(), Vec::new());
+    let (mut entries, mut builds, mut failed) = (Vec::new(), Vec::new(), Vec::new());
     for view in views {
         match lifecycle::start_build(cache.context(), cache.table(), &view.def.name).await {
             Ok(entry) if entry.state == ViewState::Ready => {
                 ended(view, report(cache, &entry, Default::default()).await)?
             }
             Ok(entry) => entries.push(entry),
-            Err(error) => ended(view, Err(error))?,
+            Err(error) => failed.push((view, error)),
         }
     }
     for entry in &entries {
         match settle(follow_ups, control, entry, earlier_writers).await {
             Ok(build) => builds.push(build),
-            Err(error) => ended(entry, Err(error))?,
+            Err(error) => failed.push((entry, error)),
         }
     }
     for (at, build) in builds.iter().enumerate() {
         ended(build.entry, complete(build, &builds[at + 1..]).await)?;
     }
-    Ok(())
+    failed.into_iter().try_for_each(|(view, error)| ended(view, Err(error)))
 }
 
 /// All that comes before the first copy.
@@ -156,7 +156,7 @@ async fn run_shared_pass<'a>(build: &'a Build<'a>, kind: BuildPass, later: &'a [
     let pass_of = |build: &Build<'a>| Pass::new(build.cache, build.control, Target::View(build.entry), kind);
     let (pass, mut followers) = (pass_of(build), Vec::new());
     for other in later.iter().filter(|other| other.is_copied() && !other.entry.def.is_total()) {
-        followers.push((other, pass_of(other).following(ranges).await?));
+        followers.extend(pass_of(other).following(ranges).await.ok().map(|pass| (other, pass)));
     }
     let work: &Work<'_> = &|range| match (kind, layout.mutability) {
         (BuildPass::Settle, Mutability::Mutable) => Settling::of(build).shut_out(range).boxed(),

@@ -179,7 +179,7 @@ impl Wire {
                 && match step {
                     Step::Read => text.contains("WRITETIME") && text.contains(".orders "),
                     Step::Validate => !text.contains("WRITETIME"),
-                    Step::Commit => text.starts_with("INSERT") && text.contains(".viewkeep_claims_orders "),
+                    Step::Commit => text.contains(".viewkeep_claims_orders "),
                     Step::Claim | Step::Withdraw => true,
                 }
         };
@@ -200,9 +200,9 @@ impl Wire {
 fn step_of(cql: &str) -> Option<Step> {
     match (cql.split(' ').next()?, cql.contains(".viewkeep_claims_orders "), cql.contains(".orders")) {
         ("SELECT", true, _) => Some(Step::Validate),
-        ("UPDATE", true, _) => Some(Step::Claim),
+        ("UPDATE", true, _) if !cql.contains("mark") => Some(Step::Claim),
         ("SELECT", _, true) => Some(Step::Read),
-        ("INSERT" | "DELETE", true, _) | ("INSERT" | "UPDATE" | "DELETE", _, true) => Some(Step::Commit),
+        ("UPDATE" | "DELETE", true, _) | ("INSERT" | "UPDATE" | "DELETE", _, true) => Some(Step::Commit),
         _ => None,
     }
 }

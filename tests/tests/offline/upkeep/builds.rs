@@ -5,7 +5,8 @@ use std::{
 
 use tokio::time::{Instant, sleep, timeout};
 use viewkeep::{
-    MaterializedView,
+    KeyspaceBuilder, MaterializedView,
+    internals::store::{Fault, StoreError},
     upkeep::{BuildPass, Stage, ViewState},
 };
 use viewkeep_tests::TestStore;
@@ -187,4 +188,32 @@ async fn a_rebuild_under_live_writes_leaves_no_drift() {
         traffic.stop().await;
         world.assert_by_email_matches().await;
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_view_that_cannot_be_written_does_not_stop_the_one_whose_scan_it_shares() {
+    #[derive(MaterializedView)]
+    #[table(users, key(id))]
+    #[view(by_email, key(email, id))]
+    #[view(by_name, key(name, id))]
+    struct TwiceViewed {
+        id: i32,
+        email: Option<String>,
+        name: String,
+    }
+
+    let world = World::new(1);
+    world.deploy::<Plain>().await;
+    world.fill(200).await;
+    let refusing = TestStore::new(world.store.clone()).on_write(async |store, write| match write.table() {
+        "users_by_name" => Err(StoreError::new(Fault::Refused, "no MODIFY permission")),
+        _ => write.send(&*store).await,
+    });
+    let keyspace = KeyspaceBuilder::with_store(Arc::new(refusing)).clock(world.clock.clone()).build();
+    keyspace.sync::<TwiceViewed>().await.unwrap();
+    let users = keyspace.table::<TwiceViewed>().await.unwrap();
+    assert_fails(users.backfill().await, "no MODIFY permission");
+    assert!(users.by_email(plain(1).email.unwrap()).all().await.unwrap().iter().any(|user| user.id == 1));
+    assert!(users.by_name("any").all().await.is_err(), "it is not ready");
+    world.assert_by_email_matches().await;
 }
