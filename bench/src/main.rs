@@ -67,6 +67,9 @@ struct Options {
     /// A running cluster of three nodes with native views on. By default one is started.
     #[arg(long, value_delimiter = ',', value_name = "HOST:PORT")]
     nodes: Vec<String>,
+    /// Start the cluster with `paxos_variant: v2`, which makes the lightweight transactions of totals and peers cheaper.
+    #[arg(long, conflicts_with = "nodes")]
+    paxos_v2: bool,
     /// Only start a cluster, print its nodes and wait for Ctrl-C, so that runs can share its warm JVMs.
     #[arg(long, conflicts_with = "nodes")]
     serve: bool,
@@ -120,7 +123,10 @@ async fn main() -> Result<()> {
     }
     let mut cluster = None;
     if options.nodes.is_empty() {
-        let builder = Cluster::builder(3).heap_mib(2048).yaml("commitlog_sync", "periodic");
+        let mut builder = Cluster::builder(3).heap_mib(2048).yaml("commitlog_sync", "periodic");
+        if options.paxos_v2 {
+            builder = builder.yaml("paxos_variant", "v2");
+        }
         options.nodes = cluster.insert(builder.start().await?).nodes().to_vec();
     }
     let result = if options.serve {

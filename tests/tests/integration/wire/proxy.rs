@@ -179,7 +179,7 @@ impl Wire {
                 && match step {
                     Step::Read => text.contains("WRITETIME") && text.contains(".orders "),
                     Step::Validate => !text.contains("WRITETIME"),
-                    Step::Commit => text.contains(".viewkeep_claims_orders "),
+                    Step::Commit => text.starts_with("UPDATE") && text.contains(".viewkeep_claims_orders "),
                     Step::Claim | Step::Withdraw => true,
                 }
         };
