@@ -281,7 +281,8 @@ impl<'a> Survey<'a> {
         for (view, _) in &self.diff.new_views {
             let name = &view.name;
             let old = self.redeclared.iter().find(|old| old.def.name == *name).map(|old| &old.def.table);
-            plan.catalog_changes.push(format!("{} view `{name}`", if old.is_some() { "redeclare" } else { "list" }));
+            let kind = if view.is_total() { "total" } else { "view" };
+            plan.catalog_changes.push(format!("{} {kind} `{name}`", if old.is_some() { "redeclare" } else { "list" }));
             let left = old.filter(|old| **old != view.table);
             plan.warnings.extend(left.map(|old| SyncWarning::TableLeft { view: name.clone(), table: old.clone() }));
         }

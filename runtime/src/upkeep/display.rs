@@ -150,7 +150,10 @@ fn view(view: &ViewReport) -> Vec<String> {
     let verdict = verdict([view.missing, view.orphaned, view.different], view.is_conclusive());
     let mut lines =
         vec![format!("{}: {}{}, {verdict}", view.name, counted(view.rows, "row"), sample.unwrap_or_default())];
-    lines.extend(view.examples.iter().map(drift));
+    // Ranges are checked side by side, so these were found in any order.
+    let mut examples = Vec::from_iter(&view.examples);
+    examples.sort_by_key(|example| (example.kind as u8, &example.key));
+    lines.extend(examples.into_iter().map(drift));
     for duplicate in &view.duplicate_examples {
         lines.push(format!("  duplicate {} is held by {}", duplicate.key, duplicate.base_keys.join(", ")));
     }

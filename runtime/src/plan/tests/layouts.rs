@@ -92,3 +92,9 @@ fn static_columns_are_a_row_with_no_views_and_no_default_ttl() {
     let statics = Layout { default_ttl: 60, ..layout_of("id | c | a | s", [View::new("v", "a | id c")]) }.of_statics();
     assert_eq!((statics.base.position("s"), statics.views.len(), statics.default_ttl), (Some(1), 0, 0));
 }
+
+#[test]
+fn a_row_holds_the_keys_of_its_unique_views() {
+    let layout = layout_of("id | | a b", [by_a(), View::new("by_b", "b | id |").unique()]);
+    assert_eq!(Image::new(&layout, Some(parse_row(&layout.base, "a=1 b=2"))).unique_keys(&layout), [(2, key(&[2]))]);
+}

@@ -2,6 +2,7 @@
 
 mod batches;
 mod bindings;
+mod copies;
 mod expiries;
 mod layouts;
 pub(crate) mod notation;
@@ -10,6 +11,7 @@ mod projections;
 mod row_writes;
 mod sizes;
 pub(crate) mod tables;
+mod totals;
 mod view_expiries;
 
 use self::{notation::*, tables::*};

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use crate::{
     error::Result,
     model::{
-        ColumnDef, Computed, Condition, CqlType, Each, Mutability, Order, Role, Row, TableDef, Test, UserType, Value,
-        ViewDef, ViewKind,
+        ColumnDef, Computed, Condition, CopyDef, CqlType, Each, Figure, Mutability, Order, Role, Row, TableDef, Test,
+        UserType, Value, ViewDef, ViewKind,
     },
-    plan::{Layout, Projection, RowCode, ViewLayout, ViewState, claims_table},
+    plan::{CopyLayout, Layout, Projection, RowCode, TotalTables, ViewLayout, ViewState, claims_table},
 };
 
 /// A type, and whether it is unfrozen. A user type has an `int` field for each letter of its name, as `xy` has.
@@ -86,6 +86,22 @@ impl View {
         self.of_kind(ViewKind::Unique { clustering: 0 })
     }
 
+    /// Each of `figures` is the column of the count, or `column=source` for a sum.
+    pub fn total(mut self, figures: &str) -> Self {
+        let figure = |figure: &str| match figure.split_once('=') {
+            Some((column, source)) => Figure::Sum { column: column.into(), source: source.into() },
+            None => Figure::Count { column: figure.into() },
+        };
+        self.def.figures = figures.split_whitespace().map(figure).collect();
+        self.of_kind(ViewKind::Total)
+    }
+
+    /// Says which columns its functions read.
+    pub fn reads(mut self, columns: &str) -> Self {
+        self.def.code_reads = Some(columns.split_whitespace().map(String::from).collect());
+        self
+    }
+
     pub fn rename(mut self, source: &str, column: &str) -> Self {
         self.def.renames.insert(column.into(), source.into());
         self
@@ -110,15 +126,8 @@ pub fn layout_of<const N: usize>(columns: &str, views: [View; N]) -> Layout {
     let base = table("base", columns);
     let view = |(view, id): (View, _)| {
         let projection = Some(view.resolve(&base).unwrap());
-        ViewLayout {
-            id,
-            has_duplicates: false,
-            def: view.def,
-            state: view.state,
-            table: view.table,
-            projection,
-            total: None,
-        }
+        let total = view.def.is_total().then(|| TotalTables::new(&view.def, &view.table, true));
+        ViewLayout { id, has_duplicates: false, def: view.def, state: view.state, table: view.table, projection, total }
     };
     let (views, claims) = (views.into_iter().zip(1..).map(view).collect(), Arc::new(claims_table("base")));
     Layout {
@@ -136,6 +145,18 @@ pub fn layout_of<const N: usize>(columns: &str, views: [View; N]) -> Layout {
 
 pub fn by_a() -> View {
     View::new("by_a", "a | id | b")
+}
+
+/// The count of rows for each `a`, and their sum of `b`.
+pub fn per_a() -> View {
+    View::new("per_a", "a | | rows:bigint sum:bigint").total("rows sum=b")
+}
+
+/// A copy in the `column` of `child` of the `name` of `parent`, whose key is in the columns `by`.
+pub fn copy_of_name(child: &TableDef, column: &str, by: &str, parent: &str) -> Result<CopyLayout, String> {
+    let by = by.split_whitespace().map(String::from).collect();
+    let def = CopyDef { column: column.into(), parent: "parent".into(), source: "name".into(), by };
+    CopyLayout::new(&def, child, &table("parent", parent))
 }
 
 /// A unique view whose key lacks the base's, so that its rows pass from one base row to the next.

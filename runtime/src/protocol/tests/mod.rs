@@ -4,6 +4,8 @@
 
 mod commits;
 mod expiries;
+mod follow_ups;
+mod lacked_views;
 mod lookups;
 mod rules;
 mod slots;
