@@ -40,6 +40,17 @@ fn a_row_with_no_view_rows_is_one_partition_and_has_only_the_limit_of_a_mutation
 }
 
 #[test]
+fn the_base_row_of_a_large_write_must_still_fit_one_mutation() {
+    let layout = layout_of("id | | a body:blob", [View::new("ids", "a | id")]);
+    let is_allowed = |mebibytes: usize| {
+        let row = vec![Some(int(0)), Some(int(1)), Some(vec![0; mebibytes << 20].into())];
+        let [old, new] = [None, Some(row)].map(|row| Image::new(&layout, row));
+        check_growth(&layout, &key(&[0]), &old, &new, MAX_LARGE_WRITE).is_ok()
+    };
+    assert_eq!([14, 16].map(is_allowed), [true, false]);
+}
+
+#[test]
 fn many_small_cells_count_for_far_more_than_their_bytes() {
     let list = layout_of("id | | list:list<int>", [View::new("ids", "id")]);
     assert!(grow(&list, "none", &format!("list={}", "1,".repeat(100)), 4000).is_err());

@@ -56,6 +56,8 @@ fn it_may_pass_only_rivals_that_lacked_the_view_too() {
     assert!(!after_rival(Claim { epoch: 0, ..like }), "it had not heard of the view");
     assert!(!after_rival(rival(-1, -1)), "it lists keys of the view");
     assert!(!may_commit(&row, committed("a=9 b=1", BaseWrite::Replaced)), "the read missed a commit");
+    let long_ago = with_mark(committed("a=9 b=1", BaseWrite::Replaced), |mark| mark.timestamp = NOW - 7200 * SECOND);
+    assert!(may_commit(&row, long_ago), "the row was written after that commit");
 }
 
 #[test]
