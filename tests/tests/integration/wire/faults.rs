@@ -112,14 +112,8 @@ async fn advance(wire: &Wire, order: &Order) -> (viewkeep::Result<Option<Order>>
 #[tokio::test]
 async fn a_fault_that_passes_is_not_noticed() {
     let shop = &Shop::new().await;
-    let mut cases = Vec::new();
-    for fault in FAULTS {
-        // A loss takes the driver's whole timeout to notice, so those steps go side by side.
-        for steps in STEPS.chunks(if matches!(fault, LostRequest | LostReply) { 1 } else { STEPS.len() }) {
-            cases.push((fault, steps, Wire::new(shop, PATIENT).await));
-        }
-    }
-    let run = async |(fault, steps, mut wire): (Fault, &[Step], Wire)| {
+    let run = async |(fault, steps): (Fault, &[Step])| {
+        let mut wire = Wire::new(shop, PATIENT).await;
         for &step in steps {
             let (case, order) = (format!("{fault:?} once at {step:?}"), shop.new_order().await);
             inject(&mut wire, fault, step, ONCE);
@@ -143,16 +137,17 @@ async fn a_fault_that_passes_is_not_noticed() {
             }
         }
     };
-    join_all(cases.into_iter().map(run)).await;
+    // A loss takes the driver's whole timeout to notice, so those steps go side by side.
+    let in_turn = |fault| if matches!(fault, LostRequest | LostReply) { 1 } else { STEPS.len() };
+    let cases = FAULTS.into_iter().flat_map(|fault| STEPS.chunks(in_turn(fault)).map(move |steps| (fault, steps)));
+    join_all(cases.map(run)).await;
 }
 
 #[tokio::test]
 async fn a_fault_that_lasts_gives_an_honest_error() {
     let shop = &Shop::new().await;
-    let mut cases = Vec::new();
-    for fault in FAULTS.into_iter().filter(|fault| *fault != Evicted) {
-        cases.push((fault, Wire::new(shop, HASTY).await));
-    }
+    let faults = FAULTS.into_iter().filter(|fault| *fault != Evicted);
+    let cases = join_all(faults.map(async |fault| (fault, Wire::new(shop, HASTY).await))).await;
     let run = async |(fault, mut wire): (Fault, Wire)| {
         for step in STEPS {
             let (case, order) = (format!("{fault:?} for good at {step:?}"), shop.new_order().await);

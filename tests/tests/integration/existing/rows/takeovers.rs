@@ -44,14 +44,13 @@ async fn a_token_keeps_its_expiry_after_the_release_cleared_another_column() {
     assert_eq!(ttl(&plain, "reset", "users").await, 2000);
 }
 
-/// Leaves the claim of the last write pending, as if its process had died before the mark.
+/// Leaves the claim of the last write to row 1 pending, as if its process had died before the mark.
 async fn lose_mark(plain: &Plain, table: &str) {
     let claims = format!("viewkeep_claims_{table}");
-    let row = plain.select(format!("part, slot, WRITETIME(mark) AS at FROM {claims}")).await.remove(0);
-    let [part, slot] = ["part", "slot"].map(|column| row[column].as_str().unwrap());
-    plain
-        .run(format!("DELETE mark FROM {claims} USING TIMESTAMP {} WHERE part = {part} AND slot = {slot}", row["at"]))
-        .await;
+    // The table may also hold pages of a journal, so the slot of row 1 is named.
+    let slot = "part = intAsBlob(1) AND slot = 0x00";
+    let row = plain.select(format!("WRITETIME(mark) AS at FROM {claims} WHERE {slot}")).await.remove(0);
+    plain.run(format!("DELETE mark FROM {claims} USING TIMESTAMP {} WHERE {slot}", row["at"])).await;
 }
 
 #[derive(MaterializedView, Debug)]
@@ -75,7 +74,8 @@ async fn a_row_that_is_larger_than_a_batch_is_not_stuck() {
         documents.update(1, |document| document.title = title.into()).await.unwrap();
         for table in ["documents", "documents_by_author"] {
             let rows = plain.select(format!("title, body, locked_by FROM {table}")).await;
-            assert!(rows == [json!({"title": title, "body": body, "locked_by": null})], "{table}, {title}");
+            let found = json!(rows).to_string().replace(&body, "the body");
+            assert!(rows == [json!({"title": title, "body": body, "locked_by": null})], "{table}, {title}: {found}");
         }
     };
     documents.repair().settle_time(Duration::ZERO).await.unwrap();
