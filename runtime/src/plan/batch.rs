@@ -119,8 +119,9 @@ impl<'a> RowChange<'a> {
 
     /// Works out the mutations.
     pub fn plan(&self) -> Planned {
+        let mut planned = Planned::default();
         // Room for a move in each view, and for the mark.
-        let mut planned = Planned { mutations: Vec::with_capacity(2 + 2 * self.new.views.len()), ..Planned::default() };
+        planned.mutations.reserve_exact(2 + 2 * self.new.views.len());
         planned.base = self.plan_base(&mut planned.mutations);
         for (at, (view, projection)) in self.layout.kept().enumerate() {
             let written = self.plan_view_rows(at, view, projection, &mut planned.mutations);
